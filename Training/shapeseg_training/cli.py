@@ -1,0 +1,88 @@
+"""The commands of train.py. Each task's `commands` module adds its own options and does its own work."""
+
+import argparse
+import sys
+from pathlib import Path
+from types import ModuleType
+
+import torch
+
+from shapeseg.errors import ShapeSegError
+from shapeseg.tensors import pick_device
+from shapeseg_training.aorta import commands as aorta
+from shapeseg_training.chest import commands as chest
+from shapeseg_training.trainer import Schedule, train
+
+TASKS = {"aorta": aorta, "chest": chest}
+
+
+def main(argv: list[str] | None = None) -> int:
+    arguments = _parser().parse_args(argv)
+    try:
+        arguments.run(arguments)
+    except (ShapeSegError, OSError) as error:
+        print(error, file=sys.stderr)
+        return 1
+    except KeyboardInterrupt:
+        print("Stopped. The same command goes on from the last checkpoint.", file=sys.stderr)
+        return 1
+    return 0
+
+
+def _parser() -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(prog="train.py", description="Train and evaluate ShapeSeg's models.")
+    commands = parser.add_subparsers(required=True)
+    for name, task in TASKS.items():
+        training = commands.add_parser(name, help=f"train a model for the {name}, or resume its run")
+        _add_training_options(training, task)
+    evaluations = commands.add_parser("evaluate", help="score a model on a labelled folder").add_subparsers(
+        required=True
+    )
+    for name, task in TASKS.items():
+        evaluation = evaluations.add_parser(name, help=f"score a model for the {name}, a row for each case")
+        evaluation.add_argument("--data", type=Path, required=True, metavar="DIR", help="the labelled folder")
+        evaluation.add_argument("--model", type=Path, metavar="FILE", help="default: the shipped model")
+        evaluation.add_argument("--device", metavar="D", help="cpu, cuda or cuda:N (default: CUDA if there is one)")
+        task.add_evaluation_options(evaluation)
+        evaluation.set_defaults(run=task.evaluate)
+    return parser
+
+
+def _add_training_options(parser: argparse.ArgumentParser, task: ModuleType) -> None:
+    default: Schedule = task.SCHEDULE
+    parser.add_argument("--data", type=Path, required=True, metavar="DIR", help="the labelled folder")
+    parser.add_argument("-o", "--output", type=Path, required=True, metavar="RUN", help="the run's folder")
+    parser.add_argument("--minutes", type=_positive, help="fit the whole schedule into this much time")
+    parser.add_argument("--steps", type=_count, default=default.steps, help="default: %(default)s")
+    parser.add_argument("--learning-rate", type=_positive, default=default.learning_rate, help="default: %(default)s")
+    parser.add_argument("--validations", type=_count, default=default.validations, help="default: %(default)s")
+    parser.add_argument("--seed", type=int, default=default.seed, help="default: %(default)s")
+    parser.add_argument("--device", metavar="D", help="cpu, cuda or cuda:N (default: CUDA if there is one)")
+    task.add_training_options(parser)
+    parser.set_defaults(run=_train, task=task)
+
+
+def _train(arguments: argparse.Namespace) -> None:
+    schedule = Schedule(
+        steps=arguments.steps,
+        learning_rate=arguments.learning_rate,
+        minutes=arguments.minutes,
+        weight_decay=arguments.task.SCHEDULE.weight_decay,
+        validations=arguments.validations,
+        seed=arguments.seed,
+    )
+    torch.manual_seed(schedule.seed)
+    task = arguments.task.make_task(arguments, pick_device(arguments.device))
+    state = train(task, schedule, arguments.output)
+    print(f"Best validation score {state.best_score:.4f}: {arguments.output / 'model.safetensors'}")
+
+
+def _positive(text: str) -> float:
+    if not float(text) > 0:
+        raise argparse.ArgumentTypeError("must be above zero")
+    return float(text)
+
+
+def _count(text: str) -> int:
+    _positive(text)
+    return int(text)

@@ -1,0 +1,1 @@
+"""From a CT to the aorta's outer wall and its measurements."""

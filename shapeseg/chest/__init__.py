@@ -1,0 +1,1 @@
+"""From a frontal chest radiograph to 166 landmarks and their measurements."""
