@@ -1,0 +1,105 @@
+"""The cardiothoracic ratio and the lungs' sizes, from the landmarks."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from shapeseg.chest.film import Pose
+from shapeseg.chest.outlines import area, level_crossings
+from shapeseg.chest.structures import HEART, LEFT_LUNG, LUNGS, RIGHT_LUNG
+
+ENLARGED_ABOVE = 0.5
+# The landmarks from the costophrenic to the cardiophrenic angle.
+DIAPHRAGM = {RIGHT_LUNG.name: slice(21, 30), LEFT_LUNG.name: slice(21, 28)}
+# A pixel size that makes the chest narrower than a newborn's or wider than a detector is left from before a resize.
+CHEST_WIDTH_MM = (60.0, 480.0)
+
+
+@dataclass(frozen=True)
+class Row:
+    """One line of a results table."""
+
+    label: str
+    text: str
+    note: str = ""
+
+
+@dataclass(frozen=True, eq=False)
+class ChestMeasurements:
+    values: dict[str, float | None]
+    """As in measurements.json: each size in `_px` and `_mm`, each area in `_px2` and `_cm2`."""
+    not_measured: dict[str, str]
+    rows: list[Row]
+    heart_calliper_px: np.ndarray
+    """Its two ends, (x, y) on the stored film."""
+    chest_calliper_px: np.ndarray
+
+    @property
+    def cardiothoracic_ratio(self) -> float | None:
+        return self.values["cardiothoracic_ratio"]
+
+
+def measure(
+    landmarks_px: np.ndarray, pose: Pose, *, pixel_mm: tuple[float, float] | None = None, view: str | None = None
+) -> ChestMeasurements:
+    """Widths and heights are along the patient's axes, however the film is turned."""
+    upright = landmarks_px @ pose.axes.T
+    heart, chest = _heart_calliper(upright[HEART.span]), _chest_calliper(upright)
+    across_px = {"heart_width": np.ptp(heart[:, 0]), "chest_width": np.ptp(chest[:, 0])}
+    across_mm, down_mm = np.abs(pose.axes) @ (pixel_mm or (1.0, 1.0))
+    reason = _why_no_millimetres(pixel_mm, across_px["chest_width"] * across_mm)
+
+    # Name, size in pixels, and the two units with the factor between them.
+    sizes = [(name, size, "px", "mm", across_mm) for name, size in across_px.items()]
+    for lung in (RIGHT_LUNG, LEFT_LUNG):
+        outline = upright[lung.span]
+        height_px = outline[DIAPHRAGM[lung.name], 1].min() - outline[:, 1].min()
+        sizes.append((f"{lung.name}_height", height_px, "px", "mm", down_mm))
+        sizes.append((f"{lung.name}_area", area(outline), "px2", "cm2", across_mm * down_mm / 100))
+
+    ratio = float(across_px["heart_width"] / across_px["chest_width"])
+    values: dict[str, float | None] = {"cardiothoracic_ratio": ratio}
+    not_measured = {}
+    rows = [Row("Cardiothoracic ratio", f"{ratio:.2f}", _verdict(ratio, view))]
+    for name, size_px, pixel_unit, unit, factor in sizes:
+        values[f"{name}_{pixel_unit}"] = float(size_px)
+        values[f"{name}_{unit}"] = None if reason else float(size_px * factor)
+        if reason:
+            not_measured[f"{name}_{unit}"] = reason
+        text = f"{size_px:.0f} {pixel_unit}" if reason else f"{size_px * factor:.0f} {unit}"
+        rows.append(Row(name.replace("_", " ").capitalize(), text.replace("m2", "m²").replace("x2", "x²"), reason))
+    return ChestMeasurements(values, not_measured, rows, heart @ pose.axes, chest @ pose.axes)
+
+
+def _heart_calliper(heart: np.ndarray) -> np.ndarray:
+    """Between the two vertical lines that enclose the heart, midway between the levels at which they touch it."""
+    ends = heart[[heart[:, 0].argmin(), heart[:, 0].argmax()]]
+    return np.column_stack([ends[:, 0], np.full(2, ends[:, 1].mean())])
+
+
+def _chest_calliper(landmarks: np.ndarray) -> np.ndarray:
+    """The widest level span of the lungs. Between polygons it lies at a landmark's level."""
+    levels = (landmarks[LUNGS, 1] + [[-1e-6], [1e-6]]).ravel()
+    lowest, highest = np.full(len(levels), np.inf), np.full(len(levels), -np.inf)
+    for lung in (RIGHT_LUNG, LEFT_LUNG):
+        level, x = level_crossings(landmarks[lung.span], levels)
+        np.minimum.at(lowest, level, x)
+        np.maximum.at(highest, level, x)
+    widest = (highest - lowest).argmax()
+    return np.array([[lowest[widest], levels[widest]], [highest[widest], levels[widest]]])
+
+
+def _why_no_millimetres(pixel_mm: tuple[float, float] | None, chest_width_mm: float) -> str:
+    if pixel_mm is None:
+        return "The pixel size is not known."
+    if not CHEST_WIDTH_MM[0] <= chest_width_mm <= CHEST_WIDTH_MM[1]:
+        return f"The stated pixel size is wrong: it makes the chest {chest_width_mm:.0f} mm wide."
+    return ""
+
+
+def _verdict(ratio: float, view: str | None) -> str:
+    if view != "PA":
+        known = "This is an AP film, which magnifies the heart" if view == "AP" else "The view is not known to be PA"
+        return f"{known}, so the limit of {ENLARGED_ABOVE:.2f} is not applied."
+    side = "Above" if round(ratio, 2) > ENLARGED_ABOVE else "Within"
+    return f"{side} the limit of {ENLARGED_ABOVE:.2f} for an adult's upright PA film."

@@ -1,0 +1,28 @@
+"""What a fit gives."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from shapeseg.chest.film import Film, Pose
+from shapeseg.chest.measurements import ChestMeasurements, measure
+
+
+@dataclass(frozen=True, eq=False)
+class ChestResult:
+    film: Film
+    landmarks: np.ndarray
+    """166 × 2: (x, y) in the stored film's pixels."""
+    uncertainty_px: np.ndarray
+    """166: how far each landmark is expected to lie from the true outline."""
+    pose: Pose
+    warnings: tuple[str, ...] = ()
+
+    @cached_property
+    def measurements(self) -> ChestMeasurements:
+        return measure(self.landmarks, self.pose, pixel_mm=self.film.pixel_mm, view=self.film.view)
+
+    @property
+    def cardiothoracic_ratio(self) -> float | None:
+        return self.measurements.cardiothoracic_ratio
