@@ -1,0 +1,68 @@
+"""A CT from any source, checked once where it enters."""
+
+from dataclasses import dataclass, replace
+from os import PathLike
+from pathlib import Path
+
+import numpy as np
+import SimpleITK as sitk
+
+from shapeseg.errors import ShapeSegError
+from shapeseg.io.hounsfield import AIR_HU, why_not_hounsfield
+from shapeseg.io.itk import to_volume
+from shapeseg.io.limits import check_grid, check_shape
+from shapeseg.io.volume_file import read_volume
+from shapeseg.volume import Volume
+
+__all__ = ["ImageSource", "Scan", "check_volume", "open_scan", "read_scan", "read_volume"]
+
+ImageSource = str | PathLike[str] | sitk.Image | Volume
+
+
+@dataclass(frozen=True, eq=False)
+class Scan:
+    volume: Volume
+    subject: str = "The scan"
+    """How a message names it."""
+    warnings: tuple[str, ...] = ()
+    """What was mended in reading it."""
+
+
+def read_scan(source: ImageSource, *, series: str | None = None) -> Scan:
+    """A 3D CT in finite Hounsfield units, or a ShapeSegError that says why it is not one."""
+    scan = open_scan(source, series=series)
+    if reason := why_not_hounsfield(scan.volume.voxels):
+        raise ShapeSegError(f"{scan.subject} {reason}")
+    return without_nan(scan)
+
+
+def open_scan(source: ImageSource, *, series: str | None = None) -> Scan:
+    """A 3D image whose values have not been looked at."""
+    if isinstance(source, sitk.Image | Volume):
+        return Scan(check_volume(source, "The scan"))
+    path = Path(source)
+    return Scan(read_volume(path), f"'{path.name}'")
+
+
+def check_volume(source: sitk.Image | Volume, subject: str) -> Volume:
+    volume = to_volume(source, subject) if isinstance(source, sitk.Image) else source
+    size_ijk = volume.voxels.shape[::-1]
+    check_shape(size_ijk[-3:], int(np.prod(size_ijk[:-3])), subject)
+    check_grid(size_ijk, volume.ijk_to_ras, subject)
+    if volume.voxels.dtype.kind not in "biuf":
+        raise ShapeSegError(f"{subject} does not hold real numbers.")
+    return volume
+
+
+def without_nan(scan: Scan) -> Scan:
+    """Resampling tools leave NaN outside the field of view, where there is air."""
+    voxels = scan.volume.voxels
+    if voxels.dtype.kind != "f" or all(np.isfinite(plane).all() for plane in voxels):
+        return scan
+    mended, missing = np.empty(voxels.shape, np.int16), 0
+    for plane, mended_plane in zip(voxels, mended, strict=True):
+        finite = np.isfinite(plane)
+        missing += finite.size - np.count_nonzero(finite)
+        mended_plane[:] = np.where(finite, plane, AIR_HU).clip(-(2**15), 2**15 - 1).round()
+    warning = f"{missing:,} voxels of the scan are not numbers and were taken for air; check the outline near them."
+    return replace(scan, volume=Volume(mended, scan.volume.ijk_to_ras), warnings=(*scan.warnings, warning))

@@ -1,0 +1,64 @@
+"""The name, colour and terminology of each structure, for files and for Slicer's nodes alike."""
+
+import re
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from shapeseg.aorta.labels import AORTA, LEFT_ILIAC, RIGHT_ILIAC
+from shapeseg.chest.structures import STRUCTURES
+
+
+class Code(NamedTuple):
+    """A SNOMED CT concept."""
+
+    value: str
+    meaning: str
+
+
+ANATOMICAL_STRUCTURE = Code("123037004", "Anatomical Structure")
+_RIGHT, _LEFT = Code("24028007", "Right"), Code("7771000", "Left")
+_GENERAL_LIST = "Segmentation category and type - 3D Slicer General Anatomy list"
+_DICOM_LIST = "Segmentation category and type - DICOM master list"
+
+
+@dataclass(frozen=True)
+class Segment:
+    name: str
+    rgb: tuple[int, int, int]
+    structure: Code
+    side: Code | None = None
+    context: str = _GENERAL_LIST
+
+    @property
+    def colour(self) -> tuple[float, ...]:
+        """From 0 to 1."""
+        return tuple(round(channel / 255, 6) for channel in self.rgb)
+
+    @property
+    def terminology(self) -> str:
+        """As `vtkSegment.SetTerminology` takes it."""
+        codes = (ANATOMICAL_STRUCTURE, self.structure, self.side)
+        fields = [f"SCT^{code.value}^{code.meaning}" if code else "^^" for code in codes]
+        return "~".join([self.context, *fields, "Anatomic codes - DICOM master list", "^^", "^^"])
+
+
+_ILIAC = Code("73634005", "Common iliac artery")
+AORTA_SEGMENTS = {
+    AORTA: Segment("Aorta", (224, 97, 76), Code("15825003", "Aorta")),
+    RIGHT_ILIAC: Segment("Right common iliac artery", (240, 165, 80), _ILIAC, _RIGHT, _DICOM_LIST),
+    LEFT_ILIAC: Segment("Left common iliac artery", (190, 105, 175), _ILIAC, _LEFT, _DICOM_LIST),
+}
+CHEST_SEGMENTS = {
+    part.name: Segment(part.title, part.colour, Code(*part.snomed), Code(*part.side) if part.side else None)
+    for part in STRUCTURES
+}
+
+
+def aorta_label_named(name: str) -> int | None:
+    """What another tool's segment is to us: "aorta" or "iliac_artery_left", but not "iliac_vena_left"."""
+    words = set(re.findall("[a-z]+", name.lower()))
+    if words & {"aorta", "aortic", "aneurysm", "aaa"} and not words & {"valve"}:
+        return AORTA
+    if words & {"iliac", "cia"} and not words & {"vein", "vena", "internal", "external", "bone", "crest"}:
+        return RIGHT_ILIAC if words & {"right", "r"} else LEFT_ILIAC if words & {"left", "l"} else None
+    return None
