@@ -1,0 +1,97 @@
+"""The planning sheet: the rows that the report, Slicer's table and the JSON file all show."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from shapeseg.aorta.vessels import Section, Vessels
+
+UNCONFIRMED = "Rests on a suggested renal level that nobody has confirmed."
+
+
+@dataclass(frozen=True, eq=False)
+class Landmarks:
+    """The points that a user can place or drag. Each is taken to the section that it lies in."""
+
+    renal_ras: np.ndarray | None = None
+    """The lower rim of the lowest renal ostium."""
+    renal_confirmed: bool = True
+    """False while `renal_ras` is only a suggestion."""
+    neck_end_ras: np.ndarray | None = None
+    """Overrides the computed end of the neck."""
+    right_iliac_end_ras: np.ndarray | None = None
+    """The origin of the internal iliac. Overrides the end of the iliac's label."""
+    left_iliac_end_ras: np.ndarray | None = None
+
+
+@dataclass(frozen=True, eq=False)
+class Row:
+    key: str
+    """Its name in measurements.json, which ends in its unit."""
+    label: str
+    group: str
+    """The heading that it stands under."""
+    value: float | bool | None
+    """Rounded as it is shown. A flag is a bool. None if it can't be measured."""
+    unit: str
+    definition: str = ""
+    reason: str = ""
+    """Why there is no value."""
+    doubts: tuple[str, ...] = ()
+    unconfirmed: bool = False
+    """It rests on a suggested renal level."""
+    section: Section | None = None
+    """Where it was measured."""
+
+    @property
+    def note(self) -> str:
+        """What must be shown beside the value, or in its place."""
+        return " ".join(filter(None, (self.reason, *self.doubts, UNCONFIRMED * self.unconfirmed)))
+
+    @property
+    def text(self) -> str:
+        """The value without its unit."""
+        if self.value is None:
+            return "–"
+        if isinstance(self.value, bool):
+            return "yes" if self.value else "no"
+        return f"{self.value:.{decimals(self.unit)}f}"
+
+
+@dataclass(frozen=True, eq=False)
+class Sheet:
+    rows: tuple[Row, ...]
+    """Always the same keys in the same order."""
+    warnings: tuple[str, ...]
+    vessels: Vessels
+    landmarks: Landmarks
+    renal_mm: float | None
+    """Along `vessels.aorta`, like the next two. None if there is no usable renal point."""
+    neck_end_mm: float | None
+    abdomen_start_mm: float
+    """0 if no chest is in view, and the aorta's length if no abdomen is."""
+
+    def __getitem__(self, key: str) -> Row:
+        return {row.key: row for row in self.rows}[key]
+
+    @property
+    def values(self) -> dict[str, float | bool | None]:
+        return {row.key: row.value for row in self.rows}
+
+    @property
+    def not_measured(self) -> dict[str, str]:
+        return {row.key: row.reason for row in self.rows if row.value is None}
+
+    @property
+    def notes(self) -> dict[str, str]:
+        """The doubts about values that were measured."""
+        return {row.key: row.note for row in self.rows if row.value is not None and row.note}
+
+    @property
+    def neck_end_ras(self) -> np.ndarray | None:
+        return None if self.neck_end_mm is None else self.vessels.aorta.point_at(self.neck_end_mm)
+
+
+def decimals(unit: str) -> int:
+    """Ratios have no unit."""
+    return {"": 2, "mm³": 0, "AU": 0}.get(unit, 1)

@@ -1,0 +1,182 @@
+"""A traced aorta: its centerlines, and a section across them every millimetre."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+
+@dataclass(frozen=True, eq=False)
+class Section:
+    """One cut across a vessel. Each calliper is its two ends, 2 × 3."""
+
+    center_ras: np.ndarray
+    normal_ras: np.ndarray
+    """Unit vector along the blood flow."""
+    contour_ras: np.ndarray
+    major_ras: np.ndarray
+    minor_ras: np.ndarray
+
+
+@dataclass(frozen=True, eq=False)
+class Branch:
+    """A vessel as n sections in the direction of flow, evenly spaced at about 1 mm."""
+
+    points_ras: np.ndarray
+    """n × 3: the centerline."""
+    frames_ras: np.ndarray
+    """n × 3 × 3: for each section, two unit vectors in its plane and then its normal. They don't twist."""
+    radii_mm: np.ndarray
+    """n × m: from the centerline to the wall, at m even angles from the first in-plane vector towards the second."""
+    whole: np.ndarray
+    """n: false where a section is cut by the scan's edge or the mask's end, is in a gap, or holds two vessels."""
+    at_edge: np.ndarray
+    """n: true where the scan's edge cuts the section."""
+    in_gap: np.ndarray
+    """n: true where the centerline crosses a gap in the mask."""
+
+    @cached_property
+    def distance_mm(self) -> np.ndarray:
+        """Along the centerline, from its first point."""
+        return np.r_[0.0, np.linalg.norm(np.diff(self.points_ras, axis=0), axis=1).cumsum()]
+
+    @property
+    def length_mm(self) -> float:
+        return float(self.distance_mm[-1])
+
+    @cached_property
+    def outlines_mm(self) -> np.ndarray:
+        """n × m × 2: each contour in its own plane."""
+        return self.radii_mm[..., None] * ray_directions(self.radii_mm.shape[1])
+
+    @cached_property
+    def contours_ras(self) -> np.ndarray:
+        return self.points_ras[:, None] + self.outlines_mm @ self.frames_ras[:, :2]
+
+    @cached_property
+    def _callipers_mm(self) -> tuple[np.ndarray, np.ndarray]:
+        return callipers(self.outlines_mm)
+
+    @cached_property
+    def major_mm(self) -> np.ndarray:
+        """The longest wall-to-wall distance of each section. Like the other diameters, NaN where it isn't whole."""
+        return self._where_whole(np.linalg.norm(np.diff(self._callipers_mm[0], axis=1)[:, 0], axis=1))
+
+    @cached_property
+    def minor_mm(self) -> np.ndarray:
+        return self._where_whole(np.linalg.norm(np.diff(self._callipers_mm[1], axis=1)[:, 0], axis=1))
+
+    @cached_property
+    def mean_mm(self) -> np.ndarray:
+        return (self.major_mm + self.minor_mm) / 2
+
+    @cached_property
+    def equivalent_mm(self) -> np.ndarray:
+        return self._where_whole(2 * np.sqrt((self.radii_mm**2).mean(axis=1)))
+
+    @cached_property
+    def volume_ml(self) -> np.ndarray:
+        """From the first section to each section."""
+        # The divergence theorem over the lofted wall stays exact where planes cross on the inside of a bend.
+        rings = self.contours_ras - self.points_ras.mean(axis=0)
+        turned = np.roll(rings, -1, axis=1)
+        edges = np.cross(rings, turned)
+        caps = np.einsum("nmi,ni->n", edges, rings.mean(axis=1))
+        walls = np.einsum("nmi,nmi->n", edges[:-1], turned[1:]) - np.einsum("nmi,nmi->n", edges[1:], rings[:-1])
+        angle = 2 * np.pi / rings.shape[1]
+        return (np.r_[0.0, walls.cumsum()] + caps - caps[0]) / 6000 * angle / np.sin(angle)
+
+    def index_at(self, distance_mm: float) -> int:
+        return int(np.abs(self.distance_mm - distance_mm).argmin())
+
+    def point_at(self, distance_mm: float) -> np.ndarray:
+        return np.array([self.value_at(axis, distance_mm) for axis in self.points_ras.T])
+
+    def value_at(self, values: np.ndarray, distance_mm: float) -> float:
+        return float(np.interp(distance_mm, self.distance_mm, values))
+
+    def between(self, start_mm: float, end_mm: float) -> np.ndarray:
+        """Which sections lie in a stretch."""
+        return (self.distance_mm >= start_mm - 0.5) & (self.distance_mm <= end_mm + 0.5)
+
+    def locate(self, point_ras: np.ndarray) -> tuple[float, float]:
+        """How far along the vessel a point lies, and how far outside its wall (negative inside), in mm."""
+        offsets = point_ras - self.points_ras
+        index = int(np.linalg.norm(offsets, axis=1).argmin())
+        x, y, along = self.frames_ras[index] @ offsets[index]
+        ray = round(np.arctan2(y, x) / (2 * np.pi) * self.radii_mm.shape[1]) % self.radii_mm.shape[1]
+        distance_mm = float(self.distance_mm[index] + np.clip(along, -0.5, 0.5))
+        past_end_mm = abs(along) if index in (0, len(offsets) - 1) else -np.inf
+        outside_mm = max(np.hypot(x, y) - self.radii_mm[index, ray], past_end_mm)
+        return min(max(distance_mm, 0.0), self.length_mm), float(outside_mm)
+
+    def section(self, index: int) -> Section:
+        center, frame = self.points_ras[index], self.frames_ras[index]
+        major, minor = (center + ends[index] @ frame[:2] for ends in self._callipers_mm)
+        return Section(center, frame[2], self.contours_ras[index], major, minor)
+
+    def _where_whole(self, values: np.ndarray) -> np.ndarray:
+        return np.where(self.whole, values, np.nan)
+
+
+@dataclass(frozen=True, eq=False)
+class Calcium:
+    volume_mm3: float
+    agatston: float | None
+    """None if the scan's values are clipped below the score's top weight."""
+    slice_mm: float
+    calcified: np.ndarray
+    """Shaped like the aorta's radii: where its wall is calcified."""
+    doubts: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True, eq=False)
+class Vessels:
+    """All that the sheet needs from a mask and its scan."""
+
+    aorta: Branch
+    """It ends at the bifurcation, if there is one."""
+    bifurcates: bool
+    right_iliac: Branch | None
+    """It starts at the bifurcation."""
+    left_iliac: Branch | None
+    iliacs_labelled: bool
+    """The mask has common iliac labels, so each ends at its internal iliac unless the scan cuts it."""
+    ascending: Branch | None
+    """The ascending aorta, where the scan leaves out the arch that joins it to the rest."""
+    axial_mm: np.ndarray
+    """For each section of the aorta, the longest distance on the axial plane through its centre, or NaN."""
+    slice_mm: float
+    calcium: Calcium | str
+    """Or the reason why it can't be measured."""
+    left_out_ml: float
+    """The volume of the pieces of the mask that belong to no traced vessel."""
+
+    @property
+    def branches(self) -> dict[str, Branch]:
+        """The traced vessels by their names, for drawing."""
+        named = {
+            "Aorta": self.aorta,
+            "Right common iliac": self.right_iliac,
+            "Left common iliac": self.left_iliac,
+            "Ascending aorta": self.ascending,
+        }
+        return {name: branch for name, branch in named.items() if branch}
+
+
+def ray_directions(count: int) -> np.ndarray:
+    angles = np.arange(count) * 2 * np.pi / count
+    return np.c_[np.cos(angles), np.sin(angles)]
+
+
+def callipers(outlines_mm: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The ends (n × 2 × 2) of each outline's longest chord, and of its width at right angles to that."""
+    rows = np.arange(len(outlines_mm))
+    reach = ray_directions(128)[:64].astype(np.float32) @ outlines_mm.astype(np.float32).transpose(0, 2, 1)
+    reach = reach[rows, np.ptp(reach, axis=2).argmax(axis=1)]
+    major = np.stack([outlines_mm[rows, reach.argmin(axis=1)], outlines_mm[rows, reach.argmax(axis=1)]], axis=1)
+    across = (major[:, 1] - major[:, 0]) @ [[0, 1], [-1, 0]]
+    across /= np.maximum(np.linalg.norm(across, axis=1, keepdims=True), 1e-9)
+    middle = major.mean(axis=1, keepdims=True)
+    side = np.einsum("nmi,ni->nm", outlines_mm - middle, across)
+    return major, middle + np.c_[side.min(axis=1), side.max(axis=1)][..., None] * across[:, None]
