@@ -21,6 +21,7 @@ class Film:
     pixel_mm: tuple[float, float] | None = None
     """Along x and y, only where it is really known."""
     pixel_mm_source: str | None = None
+    """A sentence: where the pixel size came from, or why a stated one was not used."""
     view: str | None = None
     """"PA", "AP", or None if unknown."""
     ijk_to_ras: np.ndarray = field(default_factory=lambda: np.diag([-1.0, -1.0, 1.0, 1.0]))
@@ -60,6 +61,10 @@ def check_size(width: int, height: int) -> None:
         raise ShapeSegError(
             f"The image has {width} × {height} pixels; a radiograph needs {MIN_SIDE_PX} or more a side."
         )
+
+
+def volume_refusal(slices: int) -> ShapeSegError:
+    return ShapeSegError(f"The image is a volume of {slices} slices, such as a CT, not a single radiograph.")
 
 
 def grey_pixels(pixels: np.ndarray) -> np.ndarray:

@@ -1,0 +1,65 @@
+"""Films made ready for training: working images with their landmarks."""
+
+import zlib
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from shapeseg.chest.shape_model import shape_model
+from shapeseg.chest.structures import LANDMARK_COUNT
+from shapeseg.chest.working_image import working_image
+from shapeseg.errors import ShapeSegError
+from shapeseg.io.radiograph import read_film
+from shapeseg_training.chest.dataset import Case, pictures_in, read_cases
+
+# Where the lungs lie on a typical film.
+USUAL_CENTRE, USUAL_HALF = (0.0, -0.1), (0.72, 0.62)
+
+
+@dataclass(frozen=True, eq=False)
+class Example:
+    """A working image with its landmarks. Those not `known` are a guess, good enough to frame the film by."""
+
+    values: np.ndarray
+    landmarks: np.ndarray
+    known: np.ndarray
+    patient: str = ""
+
+
+def labelled_examples(folder: Path, validation_fraction: float) -> tuple[list[Example], list[Example]]:
+    """For training and for validation, split by patient."""
+    examples = read_cases(folder, _labelled)
+    patients = sorted({e.patient for e in examples if e.known.any()}, key=lambda name: zlib.crc32(name.encode()))
+    if len(patients) < 2:
+        raise ShapeSegError(f"'{folder}' needs labelled films of at least two patients, to train and to validate on.")
+    held_out = set(patients[: min(max(1, round(len(patients) * validation_fraction)), len(patients) - 1)])
+    training = [example for example in examples if example.patient not in held_out]
+    return training, [example for example in examples if example.patient in held_out and example.known.any()]
+
+
+def unlabelled_examples(folder: Path | None) -> list[Example]:
+    def read(path: Path) -> Example:
+        try:
+            return _example(working_image(read_film(path).pixels).values, np.full((LANDMARK_COUNT, 2), np.nan))
+        except ShapeSegError as error:
+            raise ShapeSegError(f"{path}: {error}") from error
+
+    with ThreadPoolExecutor() as threads:
+        return list(threads.map(read, pictures_in(folder))) if folder else []
+
+
+def _labelled(case: Case) -> Example:
+    working = working_image(case.film.pixels)
+    return _example(working.values, working.from_film(case.landmarks_px()), case.patient)
+
+
+def _example(values: np.ndarray, landmarks: np.ndarray, patient: str = "") -> Example:
+    mean, known = shape_model().mean, ~np.isnan(landmarks[:, 0])
+    guess = mean * USUAL_HALF + USUAL_CENTRE
+    if known.any():
+        scale = np.sqrt(landmarks[known].var(axis=0).sum() / guess[known].var(axis=0).sum())
+        guess = (guess - guess[known].mean(axis=0)) * scale + landmarks[known].mean(axis=0)
+    landmarks = np.where(known[:, None], landmarks, guess).astype(np.float32)
+    return Example(values.astype(np.float16), landmarks, known, patient)

@@ -1,0 +1,45 @@
+"""When a fit is refused, and when it comes with a warning."""
+
+import numpy as np
+
+from shapeseg.chest.shape_model import lung_box
+from shapeseg.chest.structures import STRUCTURES
+from shapeseg.errors import ShapeSegError
+
+MIN_CHEST_PROBABILITY = 0.5
+SURE_CHEST_PROBABILITY = 0.9
+MIN_MIRRORED_PROBABILITY = 0.95
+# Expected errors, as shares of the chest's width: the mean over one structure.
+DOUBTFUL_ERROR = 0.014
+# How far an outline may run past the picture's edge, as a share of the chest's width.
+MAX_OVERHANG = 0.01
+
+MIRRORED = (
+    "The heart lies on the picture's left, so the film was read as mirrored; "
+    "if the patient has situs inversus, left and right are swapped."
+)
+
+
+def check_chest(probability: float) -> None:
+    if not probability >= MIN_CHEST_PROBABILITY:
+        raise ShapeSegError(
+            "The image does not look like a frontal chest radiograph; "
+            "lateral views and other parts of the body can't be outlined."
+        )
+
+
+def warnings_for(landmarks: np.ndarray, errors: np.ndarray, chest_probability: float) -> list[str]:
+    """From upright landmarks on the working image, which spans -1 to 1, and their errors along x and y."""
+    half = lung_box(landmarks)[1]
+    shares = (errors / (2 * half)).mean(axis=1)
+    overhang = ((np.abs(landmarks) - 1) / (2 * half)).max(axis=1)
+    doubtful = [part.title for part in STRUCTURES if shares[part.span].mean() > DOUBTFUL_ERROR]
+    cut = [part.title for part in STRUCTURES if overhang[part.span].max() > MAX_OVERHANG]
+    warnings = []
+    if chest_probability < SURE_CHEST_PROBABILITY:
+        warnings.append("This is not a typical frontal chest radiograph; check every outline.")
+    if doubtful:
+        warnings.append(f"Hard to see on this film, so check before using the numbers: {', '.join(doubtful).lower()}.")
+    if cut:
+        warnings.append(f"Cut by the film's edge, and guessed beyond it: {', '.join(cut).lower()}.")
+    return warnings
