@@ -1,6 +1,7 @@
 """The cardiothoracic ratio and the lungs' sizes, from the landmarks."""
 
 from dataclasses import dataclass
+from typing import cast
 
 import numpy as np
 
@@ -35,8 +36,8 @@ class ChestMeasurements:
     chest_calliper_px: np.ndarray
 
     @property
-    def cardiothoracic_ratio(self) -> float | None:
-        return self.values["cardiothoracic_ratio"]
+    def cardiothoracic_ratio(self) -> float:
+        return cast(float, self.values["cardiothoracic_ratio"])
 
 
 def measure(

@@ -24,5 +24,5 @@ class ChestResult:
         return measure(self.landmarks, self.pose, pixel_mm=self.film.pixel_mm, view=self.film.view)
 
     @property
-    def cardiothoracic_ratio(self) -> float | None:
+    def cardiothoracic_ratio(self) -> float:
         return self.measurements.cardiothoracic_ratio
