@@ -77,7 +77,7 @@ def grey_pixels(pixels: np.ndarray) -> np.ndarray:
     if pixels.ndim == 3 and pixels.shape[2] >= 3:
         if _colourfulness(pixels[..., :3]) > MAX_COLOURFULNESS:
             raise ShapeSegError("The image is in colour, so it is not a radiograph.")
-        pixels = sum(pixels[..., channel] * weight for channel, weight in enumerate(LUMA))
+        pixels = np.einsum("yxc,c->yx", pixels[..., :3], LUMA)
     elif pixels.ndim == 3:
         pixels = pixels[..., 0]
     if pixels.min() == pixels.max():

@@ -61,7 +61,7 @@ def untangle(landmarks: np.ndarray, pinned: np.ndarray) -> np.ndarray:
             crossings = crossing_edges(outline)
             if not len(crossings):
                 break
-            _undo_loop(outline, *crossings[0], pinned[structure.span])
+            _undo_loop(outline, crossings[0, 0], crossings[0, 1], pinned[structure.span])
         else:
             raise ShapeSegError(f"The pinned points make the {structure.title.lower()} cross itself; move one back.")
     return landmarks

@@ -7,8 +7,9 @@ from pathlib import Path
 
 import numpy as np
 
+from shapeseg.chest.outlines import fill
 from shapeseg.chest.shape_model import shape_model
-from shapeseg.chest.structures import LANDMARK_COUNT
+from shapeseg.chest.structures import LANDMARK_COUNT, LEFT_LUNG, LUNGS, RIGHT_LUNG
 from shapeseg.chest.working_image import working_image
 from shapeseg.errors import ShapeSegError
 from shapeseg.io.radiograph import read_film
@@ -52,7 +53,18 @@ def unlabelled_examples(folder: Path | None) -> list[Example]:
 
 def _labelled(case: Case) -> Example:
     working = working_image(case.film.pixels)
-    return _example(working.values, working.from_film(case.landmarks_px()), case.patient)
+    landmarks = working.from_film(case.landmarks_px())
+    negative = _is_negative(working.values, landmarks)
+    return _example(1 - working.values if negative else working.values, landmarks, case.patient)
+
+
+def _is_negative(values: np.ndarray, landmarks: np.ndarray) -> bool:
+    """Lungs are darker than what lies between them, unless the file stores a negative, as MONOCHROME1 does."""
+    if np.isnan(landmarks[LUNGS]).any():
+        return False
+    right, left = (fill((landmarks[lung.span] + 1) * len(values) / 2, values.shape) for lung in (RIGHT_LUNG, LEFT_LUNG))
+    between = (right.cumsum(axis=1) > 0) & (left.cumsum(axis=1) == 0) & left.any(axis=1, keepdims=True) & ~right
+    return bool(between.any() and values[right | left].mean() > values[between].mean())
 
 
 def _example(values: np.ndarray, landmarks: np.ndarray, patient: str = "") -> Example:

@@ -55,8 +55,7 @@ class PaperObjective(nn.Module):
 
     def forward(self, regressor: PaperRegressor, batch: ShapeBatch) -> Tensor:
         moves = regressor.displacements(regressor.features(batch.views), batch.other_shapes)
-        in_pixels = (shape * PIXELS for shape in (batch.other_shapes, moves, batch.truth))
-        return self.outlines.displacement_loss(*in_pixels, batch.weights)
+        return PIXELS**2 * self.outlines.displacement_loss(batch.other_shapes, moves, batch.truth, batch.weights)
 
 
 class CascadeObjective(nn.Module):

@@ -51,7 +51,7 @@ class _Learner(nn.Module):
         self.objective = PaperObjective() if isinstance(model.regressor, PaperRegressor) else CascadeObjective()
         self.register_buffer("landmarks", _stack(examples, "landmarks", device))
         self.register_buffer("weights", _stack(examples, "known", device).float())
-        self.to(device, memory_format=torch.channels_last)
+        self.to(device, memory_format=torch.channels_last)  # type: ignore[call-overload]
         # Stays on the CPU, so that reading it doesn't wait for the device.
         self.register_buffer("steps", torch.zeros((), dtype=torch.int64))
 
@@ -130,7 +130,7 @@ class ChestTask:
             # A step is thousands of small kernels, which take longer to launch one by one than to run.
             self._needs_capture = False
             with torch.autocast("cuda", torch.bfloat16, enabled=torch.is_autocast_enabled(), cache_enabled=False):
-                torch.cuda.make_graphed_callables(self.network, batch, allow_unused_input=True)
+                torch.cuda.make_graphed_callables(self.network, batch, allow_unused_input=True)  # type: ignore[arg-type]
         # A captured step writes every loss to the same place.
         return self.network(*batch).clone()
 
