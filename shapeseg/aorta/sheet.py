@@ -1,6 +1,6 @@
 """The planning sheet: the rows that the report, Slicer's table and the JSON file all show."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -25,16 +25,30 @@ class Landmarks:
 
 
 @dataclass(frozen=True, eq=False)
+class Finding:
+    """A measured value, before it has a name."""
+
+    value: float | bool
+    doubts: tuple[str, ...] = ()
+    section: Section | None = None
+    unconfirmed: bool = False
+
+
+Findings = dict[str, Finding | str]
+"""By key: a value, or the reason why there is none."""
+
+
+@dataclass(frozen=True, eq=False)
 class Row:
     key: str
     """Its name in measurements.json, which ends in its unit."""
     label: str
     group: str
     """The heading that it stands under."""
-    value: float | bool | None
-    """Rounded as it is shown. A flag is a bool. None if it can't be measured."""
     unit: str
-    definition: str = ""
+    definition: str
+    value: float | bool | None = None
+    """Rounded as it is shown. A flag is a bool. None if it can't be measured."""
     reason: str = ""
     """Why there is no value."""
     doubts: tuple[str, ...] = ()
@@ -42,6 +56,18 @@ class Row:
     """It rests on a suggested renal level."""
     section: Section | None = None
     """Where it was measured."""
+
+    def filled(self, finding: "Finding | str") -> "Row":
+        """With its value, or the reason why it has none."""
+        if isinstance(finding, str):
+            return replace(self, reason=finding)
+        value = (
+            finding.value
+            if isinstance(finding.value, bool)
+            else round(float(finding.value), _decimals(self.unit)) + 0.0
+        )
+        doubts = tuple(dict.fromkeys(finding.doubts))
+        return replace(self, value=value, doubts=doubts, unconfirmed=bool(finding.unconfirmed), section=finding.section)
 
     @property
     def note(self) -> str:
@@ -55,21 +81,14 @@ class Row:
             return "–"
         if isinstance(self.value, bool):
             return "yes" if self.value else "no"
-        return f"{self.value:.{decimals(self.unit)}f}"
+        return f"{self.value:.{_decimals(self.unit)}f}"
 
 
 @dataclass(frozen=True, eq=False)
-class Sheet:
+class Table:
     rows: tuple[Row, ...]
     """Always the same keys in the same order."""
     warnings: tuple[str, ...]
-    vessels: Vessels
-    landmarks: Landmarks
-    renal_mm: float | None
-    """Along `vessels.aorta`, like the next two. None if there is no usable renal point."""
-    neck_end_mm: float | None
-    abdomen_start_mm: float
-    """0 if no chest is in view, and the aorta's length if no abdomen is."""
 
     def __getitem__(self, key: str) -> Row:
         return {row.key: row for row in self.rows}[key]
@@ -87,11 +106,22 @@ class Sheet:
         """The doubts about values that were measured."""
         return {row.key: row.note for row in self.rows if row.value is not None and row.note}
 
+
+@dataclass(frozen=True, eq=False)
+class Sheet(Table):
+    vessels: Vessels
+    landmarks: Landmarks
+    renal_mm: float | None
+    """Along `vessels.aorta`, like the next two. None if there is no usable renal point."""
+    neck_end_mm: float | None
+    abdomen_start_mm: float
+    """0 if no chest is in view, and the aorta's length if no abdomen is."""
+
     @property
     def neck_end_ras(self) -> np.ndarray | None:
         return None if self.neck_end_mm is None else self.vessels.aorta.point_at(self.neck_end_mm)
 
 
-def decimals(unit: str) -> int:
+def _decimals(unit: str) -> int:
     """Ratios have no unit."""
     return {"": 2, "mm³": 0, "AU": 0}.get(unit, 1)

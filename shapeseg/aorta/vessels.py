@@ -25,7 +25,7 @@ class Branch:
     points_ras: np.ndarray
     """n × 3: the centerline."""
     frames_ras: np.ndarray
-    """n × 3 × 3: for each section, two unit vectors in its plane and then its normal. They don't twist."""
+    """n × 3 × 3: for each section, two unit vectors in its plane and then its normal."""
     radii_mm: np.ndarray
     """n × m: from the centerline to the wall, at m even angles from the first in-plane vector towards the second."""
     whole: np.ndarray
@@ -38,7 +38,7 @@ class Branch:
     @cached_property
     def distance_mm(self) -> np.ndarray:
         """Along the centerline, from its first point."""
-        return np.r_[0.0, np.linalg.norm(np.diff(self.points_ras, axis=0), axis=1).cumsum()]
+        return arc_lengths(self.points_ras)
 
     @property
     def length_mm(self) -> float:
@@ -86,6 +86,14 @@ class Branch:
         angle = 2 * np.pi / rings.shape[1]
         return (np.r_[0.0, walls.cumsum()] + caps - caps[0]) / 6000 * angle / np.sin(angle)
 
+    def widest(self, among: np.ndarray) -> int | None:
+        """The whole section with the longest chord, if there is one."""
+        usable = among & self.whole
+        return int(np.where(usable, self.major_mm, -1).argmax()) if usable.any() else None
+
+    def chord(self, start_mm: float, end_mm: float) -> np.ndarray:
+        return self.point_at(end_mm) - self.point_at(start_mm)
+
     def index_at(self, distance_mm: float) -> int:
         return int(np.abs(self.distance_mm - distance_mm).argmin())
 
@@ -101,14 +109,18 @@ class Branch:
 
     def locate(self, point_ras: np.ndarray) -> tuple[float, float]:
         """How far along the vessel a point lies, and how far outside its wall (negative inside), in mm."""
-        offsets = point_ras - self.points_ras
-        index = int(np.linalg.norm(offsets, axis=1).argmin())
-        x, y, along = self.frames_ras[index] @ offsets[index]
-        ray = round(np.arctan2(y, x) / (2 * np.pi) * self.radii_mm.shape[1]) % self.radii_mm.shape[1]
-        distance_mm = float(self.distance_mm[index] + np.clip(along, -0.5, 0.5))
-        past_end_mm = abs(along) if index in (0, len(offsets) - 1) else -np.inf
-        outside_mm = max(np.hypot(x, y) - self.radii_mm[index, ray], past_end_mm)
-        return min(max(distance_mm, 0.0), self.length_mm), float(outside_mm)
+        index = np.linalg.norm(point_ras - self.points_ras, axis=1).argmin(keepdims=True)
+        along_mm = np.clip(self.frames_ras[index[0], 2] @ (point_ras - self.points_ras[index[0]]), -0.5, 0.5)
+        distance_mm = np.clip(self.distance_mm[index[0]] + along_mm, 0, self.length_mm)
+        return float(distance_mm), float(self.against_wall(point_ras[None], index)[1][0])
+
+    def against_wall(self, points_ras: np.ndarray, sections: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """For points and their nearest sections: the ray that each lies on, and its distance outside the vessel."""
+        x, y, along = np.einsum("nij,nj->in", self.frames_ras[sections], points_ras - self.points_ras[sections])
+        count = self.radii_mm.shape[1]
+        rays = np.round(np.arctan2(y, x) / (2 * np.pi) * count).astype(int) % count
+        past_end_mm = np.select([sections == 0, sections == len(self.whole) - 1], [-along, along], -np.inf)
+        return rays, np.maximum(np.hypot(x, y) - self.radii_mm[sections, rays], past_end_mm)
 
     def section(self, index: int) -> Section:
         center, frame = self.points_ras[index], self.frames_ras[index]
@@ -144,6 +156,8 @@ class Vessels:
     """The mask has common iliac labels, so each ends at its internal iliac unless the scan cuts it."""
     ascending: Branch | None
     """The ascending aorta, where the scan leaves out the arch that joins it to the rest."""
+    root_ras: np.ndarray | None
+    """The lowest point of such a piece, even if it is too short to trace."""
     axial_mm: np.ndarray
     """For each section of the aorta, the longest distance on the axial plane through its centre, or NaN."""
     slice_mm: float
@@ -175,8 +189,15 @@ def callipers(outlines_mm: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     reach = ray_directions(128)[:64].astype(np.float32) @ outlines_mm.astype(np.float32).transpose(0, 2, 1)
     reach = reach[rows, np.ptp(reach, axis=2).argmax(axis=1)]
     major = np.stack([outlines_mm[rows, reach.argmin(axis=1)], outlines_mm[rows, reach.argmax(axis=1)]], axis=1)
-    across = (major[:, 1] - major[:, 0]) @ [[0, 1], [-1, 0]]
-    across /= np.maximum(np.linalg.norm(across, axis=1, keepdims=True), 1e-9)
+    across = unit(major[:, 1] - major[:, 0]) @ [[0, 1], [-1, 0]]
     middle = major.mean(axis=1, keepdims=True)
     side = np.einsum("nmi,ni->nm", outlines_mm - middle, across)
     return major, middle + np.c_[side.min(axis=1), side.max(axis=1)][..., None] * across[:, None]
+
+
+def arc_lengths(points: np.ndarray) -> np.ndarray:
+    return np.r_[0.0, np.linalg.norm(np.diff(points, axis=0), axis=1).cumsum()]
+
+
+def unit(vectors: np.ndarray) -> np.ndarray:
+    return vectors / np.maximum(np.linalg.norm(vectors, axis=-1, keepdims=True), 1e-9)

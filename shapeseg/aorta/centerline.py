@@ -1,0 +1,96 @@
+"""The centerline: a smooth curve through the centroids of the sections that are normal to it."""
+
+import numpy as np
+from scipy import ndimage
+from scipy.linalg import solveh_banded
+
+from shapeseg.aorta.paths import Path
+from shapeseg.aorta.sections import RAYS, Tube, cut, make_branch
+from shapeseg.aorta.vessels import Branch, ray_directions, unit
+from shapeseg.volume import Volume
+
+ROUNDS = 5
+ROUND_STEP_MM, ROUND_RAYS = 2.0, 16
+CURVE_SMOOTHING, NORMAL_SMOOTHING = 0.3, 0.6
+"""In local radii, so that planes don't fan out across a wide sac while a narrow neck keeps its bend."""
+
+
+def follow(tube: Tube, rough: Path, mask: Volume) -> Branch:
+    """Centres a rough path in its vessel, takes it to the ends of `mask`, and cuts a section every millimetre."""
+    slice_mm = float(mask.spacing_mm.max())
+    anchors_ras = rough.points_ras[[0, -1]]
+    path = _evenly(rough, ROUND_STEP_MM)
+    radius_mm = ndimage.maximum_filter1d(path.depth_mm, 5)
+    path = Path(_smooth(path, path.points_ras, np.ones(len(radius_mm)), np.maximum(radius_mm * 0.6, 4.0)), radius_mm)
+    for _ in range(ROUNDS):
+        path = _evenly(_to_the_ends(tube, path, mask), ROUND_STEP_MM)
+        cuts = cut(tube, path.points_ras, _normals(path), path.depth_mm, ROUND_RAYS)
+        typical_mm = np.median(cuts.radii_mm, axis=1)
+        # A ray that escapes into a side branch must not drag the centre after it.
+        radii_mm = np.minimum(cuts.radii_mm, 1.7 * typical_mm[:, None])
+        shifts_mm = (radii_mm**3 @ ray_directions(ROUND_RAYS)) / (1.5 * (radii_mm**2).sum(axis=1)[:, None] + 1e-9)
+        targets_ras = path.points_ras + np.einsum("ni,nij->nj", shifts_mm, cuts.frames_ras[:, :2])
+        good = ~cuts.partial
+        if good.sum() < 2:
+            break
+        weights = np.where(good, 1.0, np.where(cuts.in_gap, 0.02, 1e-4))
+        targets_ras[~good] = path.points_ras[~good]
+        for end, forks in ((0, tube.forks_at_start), (-1, tube.forks_at_end)):
+            if forks:
+                targets_ras[end], weights[end] = anchors_ras[end], 0.5
+        radius_mm = np.interp(path.distance_mm, path.distance_mm[good], typical_mm[good])
+        radius_mm = ndimage.gaussian_filter1d(radius_mm, 1.5, mode="nearest")
+        width_mm = np.maximum(CURVE_SMOOTHING * radius_mm, max(2.5, 0.7 * slice_mm))
+        path = Path(_smooth(path, targets_ras, weights, width_mm), radius_mm)
+
+    path = _to_the_ends(tube, path, mask)
+    if tube.parent is not None:
+        pull = np.exp(-((path.distance_mm / 4) ** 2))[:, None]
+        path = Path(path.points_ras + pull * (tube.parent.points_ras[-1] - path.points_ras[0]), path.depth_mm)
+    path = _evenly(path, 1.0)
+    return make_branch(tube, path.points_ras, cut(tube, path.points_ras, _normals(path), path.depth_mm, RAYS), slice_mm)
+
+
+def _evenly(path: Path, step_mm: float) -> Path:
+    old_mm = path.distance_mm
+    new_mm = np.linspace(0, old_mm[-1], max(round(old_mm[-1] / step_mm), 3) + 1)
+    columns = np.c_[path.points_ras, path.depth_mm].T
+    resampled = np.stack([np.interp(new_mm, old_mm, column) for column in columns], axis=1)
+    return Path(resampled[:, :3], resampled[:, 3])
+
+
+def _smooth(path: Path, targets: np.ndarray, weights: np.ndarray, width_mm: np.ndarray) -> np.ndarray:
+    """A smoothing spline for an evenly spaced path. It doesn't cut bends short, and runs straight without weights."""
+    step_mm = max(path.distance_mm[-1] / (len(weights) - 1), 0.1)
+    stiffness = (width_mm[1:-1] / step_mm) ** 4
+    bands = np.zeros((3, len(weights)))
+    bands[0] = weights + np.convolve(stiffness, [1, 4, 1])
+    bands[1, :-1] = np.convolve(stiffness, [-2, -2])
+    bands[2, :-2] = stiffness
+    middle = targets.mean(axis=0)
+    return solveh_banded(bands, weights[:, None] * (targets - middle), lower=True) + middle
+
+
+def _normals(path: Path) -> np.ndarray:
+    calm_ras = _smooth(path, path.points_ras, np.ones(len(path.depth_mm)), NORMAL_SMOOTHING * path.depth_mm)
+    return unit(np.gradient(calm_ras, axis=0))
+
+
+def _to_the_ends(tube: Tube, path: Path, mask: Volume) -> Path:
+    if not tube.forks_at_start:
+        path = _to_the_end(path[::-1], mask)[::-1]
+    return _to_the_end(path, mask) if tube.ends_with_label else path
+
+
+def _to_the_end(path: Path, mask: Volume) -> Path:
+    """Lengthens or shortens a path to where the core of its vessel leaves the mask."""
+    radius_mm = path.depth_mm[-1]
+    kept = path[: max(int(np.searchsorted(path.distance_mm, path.distance_mm[-1] - 4)), 2)]
+    heading_ras = unit(path.points_ras[-1] - kept.points_ras[-2])
+    aside_ras = np.linalg.svd(heading_ras[None])[2][1:]
+    starts_ras = kept.points_ras[-1] + 0.35 * radius_mm * ray_directions(8) @ aside_ras
+    reach_mm = np.arange(0.25, 12 + 2 * radius_mm, 0.5)
+    probes_kji = mask.to_ijk(starts_ras[:, None] + reach_mm[:, None] * heading_ras)[..., ::-1]
+    inside = ndimage.map_coordinates(mask.voxels, np.moveaxis(probes_kji, -1, 0), order=0, mode="grid-constant")
+    length_mm = 0.5 * np.logical_and.accumulate(inside, axis=1).sum(axis=1).mean()
+    return kept + Path(kept.points_ras[-1:] + max(length_mm, 0.01) * heading_ras, kept.depth_mm[-1:])

@@ -1,0 +1,74 @@
+"""What a mask's own shape says about where it may be wrong."""
+
+import numpy as np
+from scipy import ndimage
+
+from shapeseg.aorta.vessels import Branch, Vessels
+
+ANEURYSM_MM = 30.0
+THICKEST_SLICE_MM = 5.01
+GAP = "The mask has a gap in this stretch."
+JUMP = "The mask's area jumps in this stretch; check the outline."
+CUT_SAC = "The sac is cut by the edge of the scan or the mask, so it may be wider."
+
+
+def stretch_doubts(branch: Branch, start_mm: float, end_mm: float) -> tuple[str, ...]:
+    among = branch.between(start_mm, end_mm)
+    return tuple(text for text, where in ((GAP, branch.in_gap), (JUMP, _jumps(branch))) if where[among].any())
+
+
+def widest_doubts(branch: Branch, index: int, among: np.ndarray, open_ends: tuple[bool, bool]) -> tuple[str, ...]:
+    """For the maximum diameter of a stretch, whose first and last end may be the mask's."""
+    doubts = []
+    if _sac_is_cut(branch, among, open_ends):
+        doubts.append(CUT_SAC)
+    if branch.in_gap[among].any():
+        doubts.append(GAP)
+    at_mm = branch.distance_mm[index]
+    if _jumps(branch)[branch.between(at_mm - 10, at_mm + 10)].any():
+        doubts.append(JUMP)
+    if branch.minor_mm[index] < 0.6 * branch.major_mm[index]:
+        doubts.append("This section is unusually flat; check that the mask holds no neighbouring structure.")
+    return tuple(doubts)
+
+
+def mask_doubts(vessels: Vessels) -> tuple[str, ...]:
+    """About the mask as a whole."""
+    doubts = []
+    if vessels.left_out_ml >= 1:
+        doubts.append(f"The mask is in pieces: {vessels.left_out_ml:.0f} ml away from the aorta was not measured.")
+    if vessels.slice_mm > THICKEST_SLICE_MM:
+        doubts.append(f"The slices are {vessels.slice_mm:.3g} mm apart, too far for exact values.")
+    return tuple(doubts)
+
+
+def mask_warnings(vessels: Vessels) -> list[str]:
+    warnings = list(mask_doubts(vessels))
+    for name, branch in vessels.branches.items():
+        if branch.in_gap.any():
+            gap_mm = branch.in_gap.sum()
+            warnings.append(f"The mask is in pieces: the centerline bridges {gap_mm} mm of the {name.lower()}.")
+    if (jumps := _jumps(vessels.aorta)).any():
+        level_mm = vessels.aorta.points_ras[jumps.argmax(), 2]
+        warnings.append(f"The aorta's area jumps near S = {level_mm:.0f} mm; check the outline there.")
+    return warnings
+
+
+def _jumps(branch: Branch) -> np.ndarray:
+    """Steps, and short notches or bulges, that are sharper than a vessel's."""
+    if not branch.whole.any():
+        return branch.whole
+    widths_mm = np.interp(branch.distance_mm, branch.distance_mm[branch.whole], branch.equivalent_mm[branch.whole])
+    step = ndimage.maximum_filter1d(widths_mm, 3) > 1.4 * ndimage.minimum_filter1d(widths_mm, 3)
+    around_mm = ndimage.median_filter(widths_mm, 31, mode="nearest")
+    return step | (widths_mm < 0.75 * around_mm) | (widths_mm > 1.3 * around_mm)
+
+
+def _sac_is_cut(branch: Branch, among: np.ndarray, open_ends: tuple[bool, bool]) -> bool:
+    whole = np.flatnonzero(among & branch.whole)
+    widths_mm = branch.major_mm[whole]
+    narrow_mm = np.percentile(widths_mm, 10)
+    # A healthy aorta tapers, so its upper end is its widest.
+    upper = open_ends[0] and widths_mm[0] > min(max(1.5 * narrow_mm, ANEURYSM_MM), 40)
+    lower = open_ends[1] and widths_mm[-1] > min(1.25 * narrow_mm, ANEURYSM_MM)
+    return bool(upper or lower or branch.at_edge[whole[0] : whole[-1]].sum() > 2)

@@ -1,0 +1,169 @@
+"""The fast step of measuring: from traced vessels and the user's points to the planning sheet."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from shapeseg.aorta.diameters import abdomen_start, diameter_findings
+from shapeseg.aorta.doubts import CUT_SAC, mask_doubts, mask_warnings, stretch_doubts
+from shapeseg.aorta.neck import find_neck_end, neck_findings
+from shapeseg.aorta.rows import ROWS
+from shapeseg.aorta.sheet import Finding, Findings, Landmarks, Sheet
+from shapeseg.aorta.vessels import Branch, Vessels
+
+FARTHEST_POINT_MM = 8.0
+"""An ostium lies on the wall, so a point may be a little outside it."""
+LANDING_MM, BIFURCATION_MM = 15.0, 10.0
+NO_RENAL = "There is no renal level; place the renal point."
+NO_FORK = "The mask ends above the bifurcation."
+NO_LANDMARKS = Landmarks()
+
+
+def measure(vessels: Vessels, landmarks: Landmarks = NO_LANDMARKS) -> Sheet:
+    """What can't be measured, also for a misplaced point, is an empty row with its reason."""
+    aorta = vessels.aorta
+    warnings = mask_warnings(vessels)
+
+    def place(branch: Branch, point_ras: np.ndarray, point: str, vessel: str) -> float | str:
+        at_mm, outside_mm = branch.locate(np.asarray(point_ras, float))
+        if outside_mm <= FARTHEST_POINT_MM:
+            return at_mm
+        warnings.append(f"The {point} lies {outside_mm:.0f} mm outside the {vessel}; move it onto the vessel.")
+        return warnings[-1]
+
+    renal = NO_RENAL if landmarks.renal_ras is None else place(aorta, landmarks.renal_ras, "renal point", "aorta")
+    renal_mm = None if isinstance(renal, str) else renal
+    unconfirmed = renal_mm is not None and not landmarks.renal_confirmed
+    start_mm, by_renal = abdomen_start(vessels, renal_mm)
+    findings = diameter_findings(vessels, start_mm, by_renal and unconfirmed)
+    findings |= _calcium(vessels) | {"bifurcation_diameter_mm": _bifurcation_diameter(vessels)}
+
+    from_renal: Findings = {}
+    for side, iliac, end_ras in (
+        ("right", vessels.right_iliac, landmarks.right_iliac_end_ras),
+        ("left", vessels.left_iliac, landmarks.left_iliac_end_ras),
+    ):
+        if iliac is None:
+            reason = f"The mask has no {side} iliac." if vessels.bifurcates else NO_FORK
+            findings |= {row.key: reason for row in ROWS if f"{side}_iliac" in row.key}
+            continue
+        name = f"{side} iliac"
+        end = _label_end(vessels, iliac) if end_ras is None else place(iliac, end_ras, f"{name} end point", name)
+        findings |= _iliac(iliac, side, end)
+        length = findings[f"{side}_iliac_length_mm"]
+        if isinstance(length, str):
+            findings[f"renal_to_{side}_iliac_mm"] = length
+        elif renal_mm is not None:
+            doubts = length.doubts + stretch_doubts(aorta, renal_mm, aorta.length_mm)
+            total_mm = aorta.length_mm - renal_mm + length.value
+            from_renal[f"renal_to_{side}_iliac_mm"] = Finding(total_mm, doubts, length.section)
+
+    neck_end: float | str = NO_RENAL
+    if renal_mm is not None:
+        if landmarks.neck_end_ras is None:
+            neck_end = find_neck_end(aorta, renal_mm)
+        else:
+            neck_end = place(aorta, landmarks.neck_end_ras, "neck's end point", "aorta")
+            if not isinstance(neck_end, str) and neck_end < renal_mm:
+                warnings.append(neck_end := "The neck's end point lies above the renal point; move it down.")
+        from_renal |= neck_findings(vessels, renal_mm, neck_end, landmarks.neck_end_ras is not None)
+        from_renal |= _sac(vessels, renal_mm)
+    for key, found in from_renal.items():
+        findings[key] = (
+            found
+            if isinstance(found, str)
+            else replace(found, doubts=found.doubts + mask_doubts(vessels), unconfirmed=unconfirmed)
+        )
+
+    # Every row without a finding is one that needs the renal level.
+    rows = tuple(row.filled(findings.get(row.key, str(renal))) for row in ROWS)
+    if any(CUT_SAC in row.doubts for row in rows):
+        warnings.append(CUT_SAC)
+    if unconfirmed:
+        warnings.append("The renal level is an unconfirmed suggestion; check it before using the values that need it.")
+    neck_end_mm = None if isinstance(neck_end, str) else neck_end
+    return Sheet(rows, tuple(warnings), vessels, landmarks, renal_mm, neck_end_mm, start_mm)
+
+
+def volume_between(aorta: Branch, start_mm: float, end_mm: float) -> Finding | str:
+    among = aorta.between(start_mm, end_mm)
+    if aorta.in_gap[among].any():
+        return "The mask has a gap in this stretch, so its volume is unknown."
+    if aorta.at_edge[among].sum() > 5:
+        return "The scan's edge cuts this stretch, so its volume is unknown."
+    volume_ml = aorta.value_at(aorta.volume_ml, end_mm) - aorta.value_at(aorta.volume_ml, start_mm)
+    return Finding(volume_ml, stretch_doubts(aorta, start_mm, end_mm))
+
+
+def _tortuosity(branch: Branch, start_mm: float, end_mm: float) -> Finding | str:
+    if end_mm - start_mm < 5:
+        return "The stretch is too short to have a shape."
+    ratio = (end_mm - start_mm) / np.linalg.norm(branch.chord(start_mm, end_mm))
+    return Finding(ratio, stretch_doubts(branch, start_mm, end_mm))
+
+
+def _sac(vessels: Vessels, renal_mm: float) -> Findings:
+    aorta, fork_mm = vessels.aorta, vessels.aorta.length_mm
+    if not vessels.bifurcates or fork_mm - renal_mm < 10:
+        reason = "The renal point lies at the bifurcation; move it up." if vessels.bifurcates else NO_FORK
+        return dict.fromkeys(("sac_volume_ml", "renal_to_bifurcation_mm", "aortic_tortuosity_index"), reason)
+    return {
+        "sac_volume_ml": volume_between(aorta, renal_mm, fork_mm),
+        "renal_to_bifurcation_mm": Finding(fork_mm - renal_mm, stretch_doubts(aorta, renal_mm, fork_mm)),
+        "aortic_tortuosity_index": _tortuosity(aorta, renal_mm, fork_mm),
+    }
+
+
+def _bifurcation_diameter(vessels: Vessels) -> Finding | str:
+    aorta = vessels.aorta
+    if not vessels.bifurcates:
+        return NO_FORK
+    last_mm = aorta.distance_mm[aorta.whole].max(initial=-np.inf)
+    if last_mm < aorta.length_mm - 25:
+        return "No section just above the bifurcation is wholly in the mask."
+    index = int(np.nanargmin(np.where(aorta.between(last_mm - BIFURCATION_MM, last_mm), aorta.mean_mm, np.nan)))
+    doubts = stretch_doubts(aorta, last_mm - BIFURCATION_MM, last_mm)
+    return Finding(aorta.mean_mm[index], doubts, aorta.section(index))
+
+
+def _label_end(vessels: Vessels, iliac: Branch) -> float | str:
+    if iliac.at_edge[-3:].any():
+        return "The scan ends before the iliac does."
+    if not vessels.iliacs_labelled:
+        return "The mask doesn't mark where the common iliac ends; place a point at the internal iliac."
+    return iliac.length_mm
+
+
+def _iliac(iliac: Branch, side: str, end: float | str) -> Findings:
+    """`end` is how far along it the internal iliac leaves, or why that is unknown."""
+    end_mm = iliac.length_mm if isinstance(end, str) else end
+    doubts = stretch_doubts(iliac, 0, end_mm)
+    widest = iliac.widest(iliac.between(0, end_mm))
+    landing = np.flatnonzero(iliac.between(end_mm - LANDING_MM, end_mm) & iliac.whole)
+    too_short = "No section of this iliac lies wholly in the mask and clear of the aorta."
+    values: Findings = {"max_diameter_mm": too_short, "landing_diameter_mm": too_short}
+    if widest is not None:
+        partial = ("Covers the iliac as far as the mask goes.",) * isinstance(end, str)
+        values["max_diameter_mm"] = Finding(iliac.major_mm[widest], doubts + partial, iliac.section(widest))
+    if isinstance(end, str):
+        values |= dict.fromkeys(("landing_diameter_mm", "length_mm", "tortuosity_index"), end)
+    else:
+        if landing.size:
+            middle = iliac.section(landing[len(landing) // 2])
+            values["landing_diameter_mm"] = Finding(iliac.mean_mm[landing].mean(), doubts, middle)
+        values["length_mm"] = Finding(end, doubts, iliac.section(iliac.index_at(end)))
+        values["tortuosity_index"] = _tortuosity(iliac, 0, end)
+    return {f"{side}_iliac_{name}": value for name, value in values.items()}
+
+
+def _calcium(vessels: Vessels) -> Findings:
+    calcium = vessels.calcium
+    if isinstance(calcium, str):
+        return dict.fromkeys(("calcium_volume_mm3", "agatston_score_au"), calcium)
+    scaled = (f"Scaled from {calcium.slice_mm:.3g} mm slices.",) * (abs(calcium.slice_mm - 3) > 0.05)
+    return {
+        "calcium_volume_mm3": Finding(calcium.volume_mm3, calcium.doubts),
+        "agatston_score_au": "The scan's values are clipped below 400 HU."
+        if calcium.agatston is None
+        else Finding(calcium.agatston, calcium.doubts + scaled),
+    }

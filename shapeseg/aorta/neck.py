@@ -1,0 +1,106 @@
+"""The proximal neck: its diameters, length and angles, and what makes it hostile."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from shapeseg.aorta.doubts import ANEURYSM_MM, stretch_doubts
+from shapeseg.aorta.rows import NECK_LEVELS_MM, neck_key
+from shapeseg.aorta.sheet import Finding, Findings
+from shapeseg.aorta.vessels import Branch, Vessels, unit
+
+WIDER, SUSTAINED_MM = 1.1, 5
+SUPRARENAL_CHORD_MM, SHORTEST_NECK_CHORD_MM, SAC_CHORD_MM = 20.0, 10.0, 30.0
+FLAGS = {
+    "neck_is_short": ("neck_length_mm", lambda mm: mm < 15),
+    "neck_is_wide": ("neck_diameter_mm", lambda mm: mm > 28),
+    "neck_is_angled": ("infrarenal_angle_deg", lambda degrees: degrees > 60),
+    "neck_is_conical": ("neck_conicity_mm", lambda mm: mm > 2),
+    "neck_is_calcified": ("neck_calcium_percent", lambda percent: percent > 50),
+}
+NO_SECTION = "The section at this level is not wholly in the mask."
+
+
+def find_neck_end(aorta: Branch, renal_mm: float) -> float | str:
+    """How far along the aorta the aneurysm starts, or why there is no neck."""
+    base_mm = aorta.value_at(aorta.mean_mm, renal_mm)
+    below = aorta.distance_mm > renal_mm
+    widest = aorta.widest(below)
+    if np.isnan(base_mm) or widest is None:
+        return "The section at the renal level is not wholly in the mask."
+    if aorta.major_mm[widest] < ANEURYSM_MM and aorta.mean_mm[widest] < 1.5 * base_mm:
+        return "There is no aneurysm below the renal level, so there is no neck."
+    wider = below & (aorta.mean_mm > WIDER * base_mm)
+    sustained = np.convolve(wider, np.ones(SUSTAINED_MM + 1))[SUSTAINED_MM:] > SUSTAINED_MM
+    if not sustained.any():
+        return "The aorta doesn't widen by 10% below the renal level, so it has no infrarenal neck."
+    pair = slice(sustained.argmax() - 1, sustained.argmax() + 1)
+    crossing_mm = np.interp(WIDER * base_mm, np.nan_to_num(aorta.mean_mm[pair]), aorta.distance_mm[pair])
+    return max(float(crossing_mm), renal_mm)
+
+
+def neck_findings(vessels: Vessels, renal_mm: float, end_mm: float | str, placed: bool) -> Findings:
+    """`end_mm` is the neck's end or why there is none; `placed` if the user chose it."""
+    aorta = vessels.aorta
+    findings = _diameters(aorta, renal_mm)
+    if isinstance(end_mm, str):
+        keys = ("neck_length_mm", "suprarenal_angle_deg", "infrarenal_angle_deg", "c_arm_cranial_deg")
+        return findings | dict.fromkeys((*keys, "neck_calcium_percent", "hostile_neck", *FLAGS), end_mm)
+
+    doubts = stretch_doubts(aorta, renal_mm, end_mm) + ("Ends at a point placed by hand.",) * placed
+    findings["neck_length_mm"] = Finding(end_mm - renal_mm, doubts, aorta.section(aorta.index_at(end_mm)))
+    findings |= _angles(aorta, renal_mm, max(end_mm, renal_mm + SHORTEST_NECK_CHORD_MM))
+    findings["neck_calcium_percent"] = _calcium(vessels, renal_mm, end_mm)
+    raised = []
+    for flag, (key, hostile) in FLAGS.items():
+        source = findings[key]
+        # Judged as it is shown, so that a flag never contradicts the number beside it.
+        findings[flag] = (
+            source if isinstance(source, str) else replace(source, value=hostile(round(float(source.value), 1)))
+        )
+        raised += [finding] if isinstance(finding := findings[flag], Finding) and finding.value else []
+    findings["hostile_neck"] = (
+        raised[0] if raised else "None found, but a mask shows no thrombus, so it can't clear a neck."
+    )
+    return findings
+
+
+def _diameters(aorta: Branch, renal_mm: float) -> Findings:
+    findings: Findings = {}
+    for kind, values in (("diameter", aorta.mean_mm), ("major", aorta.major_mm), ("minor", aorta.minor_mm)):
+        for level_mm in NECK_LEVELS_MM:
+            at_mm = renal_mm + level_mm
+            value = aorta.value_at(values, at_mm) if at_mm <= aorta.length_mm else np.nan
+            doubts, section = stretch_doubts(aorta, at_mm - 2, at_mm + 2), aorta.section(aorta.index_at(at_mm))
+            findings[neck_key(kind, level_mm)] = NO_SECTION if np.isnan(value) else Finding(value, doubts, section)
+    top, lower = findings[neck_key("diameter", 0)], findings[neck_key("diameter", 10)]
+    if isinstance(top, str) or isinstance(lower, str):
+        return findings | {"neck_conicity_mm": NO_SECTION}
+    return findings | {"neck_conicity_mm": Finding(lower.value - top.value, top.doubts + lower.doubts, lower.section)}
+
+
+def _angles(aorta: Branch, renal_mm: float, bend_mm: float) -> Findings:
+    neck_ras = unit(aorta.chord(renal_mm, bend_mm))
+
+    def against_neck(start_mm: float, end_mm: float, at_mm: float, side: str) -> Finding | str:
+        if start_mm < -1 or max(end_mm, bend_mm) > aorta.length_mm + 1:
+            return f"The mask ends less than {end_mm - start_mm:.0f} mm {side} the neck."
+        degrees = np.degrees(np.arccos(np.clip(unit(aorta.chord(start_mm, end_mm)) @ neck_ras, -1, 1)))
+        doubts = stretch_doubts(aorta, min(start_mm, renal_mm), max(end_mm, bend_mm))
+        return Finding(degrees, doubts, aorta.section(aorta.index_at(at_mm)))
+
+    _, anterior, superior = -neck_ras
+    cranial = np.degrees(np.arctan2(-anterior * np.copysign(1, superior), abs(superior)))
+    return {
+        "suprarenal_angle_deg": against_neck(renal_mm - SUPRARENAL_CHORD_MM, renal_mm, renal_mm, "above"),
+        "infrarenal_angle_deg": against_neck(bend_mm, bend_mm + SAC_CHORD_MM, bend_mm, "below"),
+        "c_arm_cranial_deg": Finding(cranial, stretch_doubts(aorta, renal_mm, bend_mm)),
+    }
+
+
+def _calcium(vessels: Vessels, renal_mm: float, end_mm: float) -> Finding | str:
+    if isinstance(vessels.calcium, str):
+        return vessels.calcium
+    neck = np.flatnonzero(vessels.aorta.between(renal_mm - 0.5, end_mm))
+    shares = vessels.calcium.calcified[neck].mean(axis=1)
+    return Finding(100 * shares.max(), vessels.calcium.doubts, vessels.aorta.section(neck[shares.argmax()]))

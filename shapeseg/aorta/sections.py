@@ -1,0 +1,145 @@
+"""Cuts across a vessel, as rays from a point of its centerline to its wall."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy import ndimage
+from scipy.spatial import KDTree
+
+from shapeseg.aorta.paths import Path
+from shapeseg.aorta.vessels import Branch, arc_lengths, callipers, ray_directions, unit
+from shapeseg.aorta.wall import Wall
+
+RAYS = 64
+HARMONICS = 8
+BRANCH_WIDTH_MM, BRANCH_HEIGHT_MM = 13, 4.0
+"""A bump that is narrower and higher than this is a side branch, not wall."""
+
+
+@dataclass(frozen=True, eq=False)
+class Tube:
+    """What bounds one vessel."""
+
+    wall: Wall
+    forks_at_end: bool = False
+    ends_with_label: bool = True
+    """False for an aorta whose mask carries on into the iliacs."""
+    parent: Branch | None = None
+    twin: Path | None = None
+    """The other iliac, which may touch this one."""
+
+    @property
+    def forks_at_start(self) -> bool:
+        return self.parent is not None
+
+
+@dataclass(frozen=True, eq=False)
+class Cuts:
+    frames_ras: np.ndarray
+    radii_mm: np.ndarray
+    at_edge: np.ndarray
+    in_gap: np.ndarray
+    partial: np.ndarray
+    """True where the rays don't describe this vessel's wall, for the two reasons above or another."""
+
+
+def cut(tube: Tube, points_ras: np.ndarray, normals_ras: np.ndarray, depth_mm: np.ndarray, rays: int) -> Cuts:
+    # The direction that the vessel follows least gives in-plane axes that hardly turn from one section to the next.
+    aside_ras = np.linalg.eigh(normals_ras.T @ normals_ras)[1][:, 0]
+    second = unit(np.cross(normals_ras, aside_ras))
+    frames_ras = np.stack([np.cross(second, normals_ras), second, normals_ras], axis=1)
+    directions_ras = ray_directions(rays) @ frames_ras[:, :2]
+    radii_mm, leaves_scan = tube.wall.cast(points_ras, directions_ras)
+    if tube.twin is not None:
+        radii_mm = np.minimum(radii_mm, _to_partition(points_ras, directions_ras, depth_mm, tube.twin))
+
+    empty, at_edge = radii_mm.max(axis=1) == 0, leaves_scan.any(axis=1)
+    partial = empty | at_edge
+    distance_mm = arc_lengths(points_ras)
+    spokes_ras = radii_mm[..., None] * directions_ras
+    for forks, order in ((tube.forks_at_start, slice(None)), (tube.forks_at_end, slice(None, None, -1))):
+        if forks:
+            continue
+        # The mask's end face is often oblique: wall that vanishes just beyond a section is that face.
+        near = np.abs(distance_mm - distance_mm[order][0]) <= 2 * depth_mm[order][:10].max()
+        outwards_ras = normals_ras[near, None] * (2.5 if order.step else -2.5)
+        fades = ~tube.wall.inside(points_ras[near, None] + 0.8 * spokes_ras[near] + outwards_ras).all(axis=1)
+        partial[near] |= np.logical_and.accumulate((fades | partial[near])[order])[order]
+    if tube.parent is not None:
+        partial |= _shared_with_parent(tube.parent, points_ras[:, None] + spokes_ras, distance_mm)
+    filled = np.flatnonzero(~empty)
+    in_gap = (
+        empty
+        & (np.arange(len(empty)) > filled.min(initial=len(empty)))
+        & (np.arange(len(empty)) < filled.max(initial=0))
+    )
+    return Cuts(frames_ras, radii_mm, at_edge, in_gap, partial)
+
+
+def make_branch(tube: Tube, points_ras: np.ndarray, cuts: Cuts, slice_mm: float) -> Branch:
+    """Takes side branches and the steps of the voxels out of cuts that are 1 mm apart."""
+    partial = cuts.partial | ndimage.binary_dilation(cuts.in_gap, iterations=max(round(slice_mm), 3))
+    radii_mm = cuts.radii_mm
+    if not partial.all():
+        nearest = ndimage.distance_transform_edt(partial, return_distances=False, return_indices=True)[0]
+        radii_mm = smooth_wall(_without_side_branches(radii_mm[nearest]), slice_mm)
+    if tube.forks_at_end:
+        partial = partial | _two_lobed(radii_mm)
+    return Branch(points_ras, cuts.frames_ras, radii_mm, ~partial, cuts.at_edge, cuts.in_gap)
+
+
+def axial_diameters(wall: Wall, aorta: Branch) -> np.ndarray:
+    """The longest distance on the axial plane through each centre, where that plane cuts across the vessel."""
+    steep = np.flatnonzero(aorta.whole & (np.abs(aorta.frames_ras[:, 2, 2]) > 0.3))
+    flat = ray_directions(RAYS // 2)
+    radii_mm, leaves_scan = wall.cast(aorta.points_ras[steep], np.tile(np.c_[flat, 0 * flat[:, 0]], (len(steep), 1, 1)))
+    diameters_mm = np.full(len(aorta.whole), np.nan)
+    if steep.size:
+        radii_mm = smooth_wall(_without_side_branches(radii_mm), 0.0)
+        lengths_mm = np.linalg.norm(np.diff(callipers(radii_mm[..., None] * flat)[0], axis=1)[:, 0], axis=1)
+        diameters_mm[steep] = np.where(leaves_scan.any(axis=1), np.nan, lengths_mm)
+    return diameters_mm
+
+
+def smooth_wall(radii_mm: np.ndarray, slice_mm: float) -> np.ndarray:
+    spectrum = np.fft.rfft(radii_mm, axis=1)
+    spectrum /= 1 + (np.arange(spectrum.shape[1]) / HARMONICS) ** 8
+    radii_mm = np.fft.irfft(spectrum, radii_mm.shape[1], axis=1)
+    # Adding back the smoothed residue keeps the height of a sac, which one blur would lower.
+    sigma = float(np.clip(0.8 * slice_mm, 1.5, 3.0))
+    once = ndimage.gaussian_filter1d(radii_mm, sigma, axis=0, mode="nearest")
+    return np.maximum(once + ndimage.gaussian_filter1d(radii_mm - once, sigma, axis=0, mode="nearest"), 0)
+
+
+def _without_side_branches(radii_mm: np.ndarray) -> np.ndarray:
+    opened = ndimage.grey_opening(radii_mm, (BRANCH_WIDTH_MM, 1), mode="nearest")
+    # The height alone would also take the top off a short, steep sac; a branch rises steeply all round.
+    steep = np.abs(np.gradient(radii_mm, axis=0)) > 2.0 if len(radii_mm) > 1 else False
+    seeds = ndimage.maximum_filter(
+        steep & (radii_mm - opened > BRANCH_HEIGHT_MM), (BRANCH_WIDTH_MM, 7), mode=("nearest", "wrap")
+    )
+    return np.where(seeds, opened, radii_mm)
+
+
+def _to_partition(points_ras: np.ndarray, directions_ras: np.ndarray, depth_mm: np.ndarray, twin: Path) -> np.ndarray:
+    """How far each ray runs to the plane that parts this iliac from the other."""
+    gaps_mm, nearest = KDTree(twin.points_ras).query(points_ras)
+    towards = np.einsum("nmi,ni->nm", directions_ras, unit(twin.points_ras[nearest] - points_ras))
+    share_mm = np.maximum(gaps_mm * depth_mm / (depth_mm + twin.depth_mm[nearest]), 1.1 * depth_mm)
+    return share_mm[:, None] / np.maximum(towards, 1e-6)
+
+
+def _shared_with_parent(parent: Branch, contours_ras: np.ndarray, distance_mm: np.ndarray) -> np.ndarray:
+    """The first sections of an iliac, which still reach into the aorta."""
+    above = ((contours_ras - parent.points_ras[-1]) @ parent.frames_ras[-1, 2]).min(axis=1) < 0
+    return np.logical_and.accumulate(above & (distance_mm < 25)) | (distance_mm < 6)
+
+
+def _two_lobed(radii_mm: np.ndarray) -> np.ndarray:
+    """The last sections of the aorta, which already widen into both iliacs."""
+    widths_mm = radii_mm[:, : RAYS // 2] + radii_mm[:, RAYS // 2 :]
+    flat = widths_mm.min(axis=1) < 0.72 * widths_mm.max(axis=1)
+    last = np.arange(len(flat))[::-1]
+    lobed = np.logical_and.accumulate((flat | (last < 2))[::-1])[::-1]
+    # An aorta that is oval for longer than a fork lasts is just oval.
+    return lobed if lobed.sum() <= 20 else last < 3

@@ -1,0 +1,151 @@
+"""A mask's wall, finer than its voxels: the zero level of a smooth field that is positive inside."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy import ndimage
+
+from shapeseg.errors import ShapeSegError
+from shapeseg.volume import Volume
+
+GRID_MM = 1.0
+BLUR_MM = 0.9
+THICK_MM = 1.6
+"""From this slice spacing on, blurring alone would leave terraces."""
+MARGIN_MM = 4.0
+RAY_STEP_MM = 1.0
+LONGEST_RAY_MM = 120.0
+
+
+@dataclass(frozen=True, eq=False)
+class Wall:
+    field: Volume
+    view_kji: np.ndarray
+    """2 × 3: the outermost voxel centres of the scan in the field's indices, or infinite where no vessel is cut."""
+
+    def inside(self, points_ras: np.ndarray) -> np.ndarray:
+        return self._sample(self.field.to_ijk(points_ras)[..., ::-1]) > 0
+
+    def cast(self, origins_ras: np.ndarray, directions_ras: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """How far each of n × m rays runs from its origin (n × 3) to the wall, and whether the scan ends first."""
+        shape = directions_ras.shape[:2]
+        starts = self.field.to_ijk(origins_ras)[:, ::-1].repeat(shape[1], axis=0)
+        steps = (directions_ras.reshape(-1, 3) @ np.linalg.inv(self.field.ijk_to_ras[:3, :3]).T)[:, ::-1]
+        steps = np.where(np.abs(steps) < 1e-9, 1e-9, steps)
+        in_view = ((starts >= self.view_kji[0]) & (starts <= self.view_kji[1])).all(axis=1)
+        to_edge_mm = ((np.where(steps > 0, self.view_kji[1], self.view_kji[0]) - starts) / steps).min(axis=1)
+        to_edge_mm[~in_view] = 0
+
+        radii_mm = np.zeros(len(starts))
+        last = self._sample(starts[:: shape[1]]).repeat(shape[1])
+        active = np.flatnonzero(last > 0)
+        last = last[active]
+        for reach_mm in np.arange(RAY_STEP_MM, LONGEST_RAY_MM, RAY_STEP_MM):
+            values = self._sample(starts[active] + reach_mm * steps[active])
+            out = values <= 0
+            radii_mm[active] = reach_mm
+            radii_mm[active[out]] += RAY_STEP_MM * values[out] / (last[out] - values[out])
+            going = ~out & (reach_mm < to_edge_mm[active])
+            active, last = active[going], values[going]
+            if not active.size:
+                break
+        return radii_mm.reshape(shape), ((radii_mm >= to_edge_mm) & (radii_mm > 0)).reshape(shape)
+
+    def _sample(self, points_kji: np.ndarray) -> np.ndarray:
+        return ndimage.map_coordinates(self.field.voxels, np.moveaxis(points_kji, -1, 0), order=1, mode="nearest")
+
+
+def crop_to_mask(labels: Volume) -> Volume:
+    """An upright copy of the labelled voxels and a margin, which is missing only where the grid ends."""
+    # One pass over the whole grid, in the order in which it is stored.
+    slowest = int(np.abs(labels.voxels.strides).argmax())
+    plane = np.nonzero(labels.voxels.max(axis=slowest))
+    if not plane[0].size:
+        raise ShapeSegError("The mask is empty.")
+    box = [slice(indices.min(), indices.max() + 1) for indices in plane]
+    box.insert(slowest, slice(None))
+    along = np.flatnonzero(labels.voxels[tuple(box)].max(axis=tuple({0, 1, 2} - {slowest})))
+    box[slowest] = slice(along[0], along[-1] + 1)
+    margins = np.ceil(MARGIN_MM / labels.spacing_mm[::-1]).astype(int) + 1
+    wide = tuple(slice(max(part.start - m, 0), part.stop + m) for part, m in zip(box, margins, strict=True))
+    cropped = labels.crop(wide).upright()
+    return Volume(np.ascontiguousarray(cropped.voxels), cropped.ijk_to_ras)
+
+
+def restore_margin(labels: Volume, scan: Volume | None = None) -> Volume:
+    """Pads the faces where a mask was only cropped to its extent, so that those it still touches are the scan's."""
+    touched = np.array([[labels.voxels.take(end, axis).any() for end in (0, -1)] for axis in range(3)])
+    cropped = touched & touched.all()
+    if scan is not None:
+        size_ijk = np.array(labels.voxels.shape[::-1])
+        for axis, end in np.argwhere(touched):
+            beyond_ijk = (size_ijk - 1) / 2
+            beyond_ijk[2 - axis] = size_ijk[2 - axis] + 0.5 if end else -1.5
+            in_scan = scan.to_ijk(labels.to_ras(beyond_ijk))
+            cropped[axis, end] = ((in_scan > -0.5) & (in_scan < np.array(scan.voxels.shape[::-1]) - 0.5)).all()
+    widths = cropped * np.ceil(MARGIN_MM / labels.spacing_mm[::-1]).astype(int)[:, None]
+    return regridded(labels, np.pad(labels.voxels, widths), -widths[:, 0], np.ones(3))
+
+
+def regridded(old: Volume, voxels: np.ndarray, first_kji: np.ndarray, step_kji: np.ndarray) -> Volume:
+    """`voxels` on a grid whose first centre and steps are given in the indices of `old`."""
+    new_to_old = np.diag([*step_kji[::-1], 1.0])
+    new_to_old[:3, 3] = first_kji[::-1]
+    return Volume(voxels, old.ijk_to_ras @ new_to_old)
+
+
+def find_wall(labels: Volume) -> Wall:
+    """The wall around all labels of a cropped mask. It is open where the mask touches the grid's edge."""
+    mask = labels.voxels > 0
+    spacing_mm = labels.spacing_mm[::-1]
+    thick = int(spacing_mm.argmax())
+    step = np.maximum(np.floor(GRID_MM / spacing_mm + 0.3), 1)
+    if spacing_mm[thick] < THICK_MM:
+        field = _block_mean(mask.view(np.uint8), step) - 0.5
+    else:
+        field = _block_mean(_slice_distances(mask, thick, spacing_mm), step)
+        parts = int(np.ceil(spacing_mm[thick] / THICK_MM))
+        field = _subdivide(field, thick, parts)
+        step[thick] = 1 / parts
+    blur_mm = np.maximum(BLUR_MM, 0.3 * spacing_mm)
+    field = ndimage.gaussian_filter(field, blur_mm / spacing_mm / step, mode="nearest", truncate=2.5)
+
+    first = (step - 1) / 2
+    view = (np.array([np.zeros(3), np.array(mask.shape) - 1]) - first) / step
+    touched = np.array([[mask.take(end, axis).any() for axis in range(3)] for end in (0, -1)])
+    return Wall(regridded(labels, field, first, step), np.where(touched, view, [[-np.inf], [np.inf]]))
+
+
+def _block_mean(values: np.ndarray, step: np.ndarray) -> np.ndarray:
+    for axis, count in enumerate(step.astype(int)):
+        size = values.shape[axis]
+        if count > 1:
+            starts = np.arange(0, size, count)
+            parts = (values.take(starts + offset, axis, mode="clip") for offset in range(count))
+            values = sum(parts, np.float32(0)) / np.float32(count)
+    return values.astype(np.float32, copy=False)
+
+
+def _slice_distances(mask: np.ndarray, axis: int, spacing_mm: np.ndarray) -> np.ndarray:
+    """The signed distance to each slice's outline. Blending these moves an outline, where blurring fades it."""
+    pixel_mm = np.delete(spacing_mm, axis)
+    # Near enough that a vessel which ends between two slices ends about halfway.
+    limit_mm = min(2 * spacing_mm[axis], 8.0)
+    margin = int(limit_mm / pixel_mm.min()) + 2
+    distances = np.full(mask.shape, -limit_mm, np.float32)
+    for plane, target in zip(np.moveaxis(mask, axis, 0), np.moveaxis(distances, axis, 0), strict=True):
+        for tight in ndimage.find_objects(plane.view(np.uint8)):
+            box = tuple(slice(max(part.start - margin, 0), part.stop + margin) for part in tight)
+            inside = plane[box]
+            rim = inside & ~ndimage.binary_erosion(inside, border_value=1)
+            to_rim = ndimage.distance_transform_edt(~rim, pixel_mm)
+            target[box] = np.clip(np.where(inside, to_rim, -to_rim) + 0.45 * pixel_mm.mean(), -limit_mm, limit_mm)
+    return distances
+
+
+def _subdivide(values: np.ndarray, axis: int, parts: int) -> np.ndarray:
+    size = values.shape[axis]
+    positions = ((np.arange(size * parts) + 0.5) / parts - 0.5).clip(0, size - 1)
+    below = positions.astype(int)
+    share = np.expand_dims((positions - below).astype(np.float32), [other for other in range(3) if other != axis])
+    return values.take(below, axis) * (1 - share) + values.take(below + 1, axis, mode="clip") * share
