@@ -7,7 +7,7 @@ from typing import Any, TypeVar
 
 import torch
 from safetensors import SafetensorError, safe_open
-from safetensors.torch import save_file
+from safetensors.torch import save
 
 from shapeseg.errors import ShapeSegError
 
@@ -23,7 +23,7 @@ def write_tensors(path: Path, tensors: dict[str, torch.Tensor], header: dict[str
     """Each header value is stored as JSON. A kill leaves the earlier file whole."""
     partial = path.with_name(path.name + ".partial")
     packed = {name: tensor.detach().cpu().contiguous() for name, tensor in tensors.items()}
-    save_file(packed, partial, metadata={key: json.dumps(value) for key, value in header.items()})
+    partial.write_bytes(save(packed, metadata={key: json.dumps(value) for key, value in header.items()}))
     partial.replace(path)
 
 

@@ -13,7 +13,7 @@ from tqdm import tqdm
 from shapeseg.errors import ShapeSegError
 from shapeseg_training.run_folder import RunFolder, RunState
 
-WARM_UP_FRACTION = 0.03
+WARM_UP_STEPS = 60
 CHECKPOINT_EVERY_S = 60.0
 MAX_GRADIENT_NORM = 1.0
 
@@ -53,9 +53,9 @@ class Schedule:
     def fraction_done(self, state: RunState) -> float:
         return min(1.0, max(state.step / self.steps, state.seconds / (60 * self.minutes) if self.minutes else 0.0))
 
-    def rate(self, fraction_done: float) -> float:
-        warm_up = min(1.0, 0.05 + fraction_done / WARM_UP_FRACTION)
-        return self.learning_rate * warm_up * (1 + math.cos(math.pi * fraction_done)) / 2
+    def rate(self, state: RunState) -> float:
+        warm_up = min(1.0, (state.step + 1) / min(WARM_UP_STEPS, self.steps / 10))
+        return self.learning_rate * warm_up * (1 + math.cos(math.pi * self.fraction_done(state))) / 2
 
 
 def train(task: Task, schedule: Schedule, folder: Path) -> RunState:
@@ -111,7 +111,7 @@ def _step(
     rng = np.random.default_rng([schedule.seed, state.step])
     torch.manual_seed(int(rng.integers(2**31)))
     for group in optimizer.param_groups:
-        group["lr"] = schedule.rate(schedule.fraction_done(state))
+        group["lr"] = schedule.rate(state)
     task.network.train()
     with torch.no_grad():
         batch = task.batch(rng)

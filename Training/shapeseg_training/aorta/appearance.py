@@ -1,0 +1,149 @@
+"""What a patch looks like: its contrast phase, what fills the vessel, and the scanner that took it."""
+
+from functools import cache
+
+import numpy as np
+import torch
+from torch.nn import functional
+
+from shapeseg.tensors import to_tensor
+from shapeseg_training.aorta.contrast import ENHANCED_AORTA_HU, UNENHANCED_HU
+from shapeseg_training.aorta.dataset import WINDOW_HU
+from shapeseg_training.aorta.sac_plan import WALL_MM
+from shapeseg_training.aorta.sac_warp import Growth, Plan, length, ramp
+from shapeseg_training.aorta.source import Layer, Source
+
+Draws = dict[str, float | np.ndarray]
+
+
+def plan_tissue(source: Source, has_sac: bool, rng: np.random.Generator) -> Draws:
+    enhanced = source.aorta_hu >= ENHANCED_AORTA_HU
+    # A trace either way of none keeps organs a few units apart, as they are without contrast.
+    contrast = rng.uniform(-0.1, 0.1) if rng.random() < 0.5 else rng.choice([1.0, rng.uniform(0.3, 1.3)])
+    # In an angiogram the arteries are bright before anything else is.
+    arterial_hu = rng.uniform(60, 400) * (rng.random() < 0.15)
+    plain_hu = UNENHANCED_HU if enhanced else source.aorta_hu
+    blood_hu = plain_hu + contrast * (source.aorta_hu - plain_hu) + rng.normal(0, 4)
+    # Some sacs keep their own stretched wall and blood; the rest are painted afresh.
+    painted = rng.random() < 0.8
+    return {
+        "contrast": contrast,
+        "arterial_hu": arterial_hu,
+        "blood_hu": blood_hu,
+        "thrombus_hu": rng.uniform(15, 50) if rng.random() < 0.7 else min(blood_hu, 55),
+        "wall_hu": rng.uniform(30, 55) + 25 * enhanced * contrast * rng.random(),
+        "mottle_hu": rng.uniform(0, 7),
+        "painted": painted,
+        "push": rng.uniform(0.25, 0.97) if painted else 1.0,
+        "give": rng.uniform(0.7, 2.5),
+        "drape_mm": rng.uniform(2, 6),
+        "spine_yields_mm": 0.0 if painted and rng.random() < 0.92 else 60.0,
+        "iliac_growth_mm": rng.uniform(1, 9, 2) * (rng.random(2) < (0.3 if has_sac else 0.06)),
+        "edge_mm": rng.uniform(0.25, 0.6),
+        "calcium_above": rng.uniform(-0.3, 1.8) if rng.random() < (0.7 if has_sac else 0.3) else 99.0,
+        "calcium_hu": rng.uniform(100, 550),
+        "cyst_hu": rng.uniform(0, 50),
+        "cyst_mm": rng.uniform(10, 35) * (rng.random() < 0.15),
+        "cyst_offset_mm": rng.uniform([-80, -20], [80, 70]),
+        # Real noise would be stretched with the anatomy, and would stop at the painted wall.
+        "real_noise": 0.0 if has_sac or rng.random() < 0.25 else 1.0,
+    }
+
+
+def plan_scanner(real_noise: float, slice_count: int, slice_mm: float, rng: np.random.Generator) -> Draws:
+    thickness_mm = rng.choice([0.0, rng.uniform(2, 5.5), rng.uniform(5, 10)], p=[0.5, 0.4, 0.1])
+    # A pixel of the locator is the mean of many of the scan's.
+    quiet = 1.0 if slice_mm < 4 else 0.5
+    return {
+        "gain": rng.uniform(0.88, 1.12),
+        "shift_hu": rng.normal(0, 7),
+        "fat_gain": rng.uniform(0.55, 1.15) if rng.random() < 0.3 else 1.0,
+        "shading_hu": rng.uniform(0, 8),
+        "blur": rng.uniform(-0.7, 1.0) * (rng.random() < 0.6),
+        "noise_hu": quiet * np.exp(rng.uniform(np.log(3 if real_noise else 5), np.log(32))),
+        "noise_blur": rng.uniform(0, 1.0) * (quiet == 1),
+        "slicing": _slicing(slice_count, max(1.0, thickness_mm / slice_mm), rng.random()),
+    }
+
+
+def _slicing(count: int, thickness: float, phase: float) -> np.ndarray:
+    """The matrix that averages slices into thicker ones and interpolates those back."""
+    if thickness == 1:
+        return np.eye(count)
+    centres = np.arange(-phase * thickness, count - 1 + thickness, thickness)
+    distances = np.abs(centres[:, None] - np.arange(count))
+    average = np.clip((thickness + 1) / 2 - np.abs(centres.clip(0, count - 1)[:, None] - np.arange(count)), 0, 1)
+    return np.maximum(0, 1 - distances / thickness).T @ (average / average.sum(axis=1, keepdims=True))
+
+
+def smooth_noise(like: torch.Tensor, cell: tuple[int, int, int]) -> torch.Tensor:
+    """About unit variance, with features of `cell` voxels."""
+    count, *shape = like.shape
+    slices, rows, columns = (to_tensor(_bumps(size, step), like.device) for size, step in zip(shape, cell, strict=True))
+    coarse = torch.randn(count, slices.shape[1], rows.shape[1] * columns.shape[1], device=like.device)
+    return rows @ (slices @ coarse).view(count, -1, rows.shape[1], columns.shape[1]) @ columns.T
+
+
+@cache
+def _bumps(size: int, step: int) -> np.ndarray:
+    weights = np.exp(-((np.arange(size)[:, None] / step - np.arange(-1, size // step + 2)) ** 2))
+    return (weights / np.linalg.norm(weights, axis=1, keepdims=True)).astype(np.float32)
+
+
+def paint(layers: torch.Tensor, outside_mm: torch.Tensor, growth: Growth, plan: Plan, pixel_mm: float) -> torch.Tensor:
+    """Hounsfield units for the warped layers, with the vessel filled wherever it has grown."""
+    plain, smooth = layers[Layer.UNENHANCED_HU], layers[Layer.DENOISED_HU]
+    hu = plain + plan["contrast"] * (smooth - plain) + plan["real_noise"] * (layers[Layer.ORIGINAL_HU] - smooth)
+    edge_mm = plan["edge_mm"] * pixel_mm
+
+    def within(distance_mm: torch.Tensor) -> torch.Tensor:
+        return torch.sigmoid(-distance_mm / edge_mm)
+
+    texture = smooth_noise(hu, (6, round(12 / pixel_mm), round(12 / pixel_mm)))
+    # A round mass beside the aorta, so that round and even doesn't mean aneurysm.
+    cyst_mm = torch.hypot(length(growth.relative_mm - plan["cyst_offset_mm"]), plan["height_mm"]) - plan["cyst_mm"]
+    cyst = within(torch.maximum(cyst_mm + 1.5 * texture, 2 - outside_mm)) * (plan["cyst_mm"] > 0)
+    hu = torch.lerp(hu, plan["cyst_hu"], cyst * ramp(layers[Layer.FROM_SPINE_MM]))
+
+    from_lumen_mm = growth.relative_mm - plan["lumen_offset_mm"]
+    limbs_mm = torch.minimum(
+        length(from_lumen_mm - plan["limb_offset_mm"]), length(from_lumen_mm + plan["limb_offset_mm"])
+    )
+    channel_mm = limbs_mm - plan["lumen_mm"] + 1.2 * texture * (1 - plan["graft"])
+    in_sac = ramp(plan["growth_mm"] / 2) * ramp((4 - growth.outside_sac_mm) / 2)
+    lumen = within(outside_mm + WALL_MM) * (1 - in_sac * plan["painted"] * within(-channel_mm))
+
+    filling = torch.lerp(plan["wall_hu"], plan["thrombus_hu"], within(outside_mm + WALL_MM))
+    filling = torch.lerp(filling + plan["mottle_hu"] * texture, plan["blood_hu"], lumen)
+    widened = ramp(layers[Layer.OUTSIDE_MM] - outside_mm)
+    hu = torch.lerp(hu, filling, within(outside_mm) * torch.maximum(in_sac * plan["painted"], widened))
+    hu = hu + plan["arterial_hu"] * lumen
+
+    flecks = smooth_noise(hu, (3, max(1, round(4 / pixel_mm)), max(1, round(4 / pixel_mm))))
+    plaque = ramp(0.6 * texture + 0.8 * flecks - plan["calcium_above"])
+    struts = plan["graft"] * in_sac * ramp(0.6 + flecks) * _shell(channel_mm, pixel_mm)
+    return hu + plan["calcium_hu"] * plaque * _shell(outside_mm + WALL_MM, pixel_mm) + 600 * struts
+
+
+def _shell(distance_mm: torch.Tensor, pixel_mm: float) -> torch.Tensor:
+    return torch.exp(-((distance_mm / pixel_mm) ** 2)) / pixel_mm**2
+
+
+def scan(hu: torch.Tensor, plan: Plan, slicing: torch.Tensor) -> torch.Tensor:
+    """Another scanner's view of (N, Z, Y, X) Hounsfield units: its calibration, kernel, slices and noise."""
+    # What the window clipped to its floor is air, which must stay on the floor whatever is added.
+    air = ramp((WINDOW_HU[0] + 8 - hu) / 7)
+    hu = torch.where(hu < 0, hu * plan["fat_gain"], hu) * plan["gain"] + plan["shift_hu"]
+    hu = hu + plan["shading_hu"] * smooth_noise(hu, (12, 32, 32))
+    hu = torch.lerp(hu, hu.new_full((), WINDOW_HU[0]), air).clamp(*WINDOW_HU)
+    hu = torch.lerp(hu, _blur(hu), plan["blur"])
+    noise = torch.randn_like(hu)
+    noise = torch.lerp(noise, _blur(noise), plan["noise_blur"])
+    hu, noise = ((slicing @ values.flatten(2)).view_as(values) for values in (hu, noise))
+    return hu + noise * (plan["noise_hu"] / noise.std(dim=(1, 2, 3), keepdim=True)) * (1 - air)
+
+
+def _blur(values: torch.Tensor) -> torch.Tensor:
+    padded = functional.pad(values, (1, 1, 1, 1), mode="replicate")
+    rows = padded[..., :-2, :] + 2 * padded[..., 1:-1, :] + padded[..., 2:, :]
+    return (rows[..., :-2] + 2 * rows[..., 1:-1] + rows[..., 2:]) / 16

@@ -1,0 +1,155 @@
+"""Batches of augmented patches. Choices are drawn on the host; every pixel is made on the training device."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+from torch.nn import functional
+
+from shapeseg.aorta.model import RENAL_REACH_MM
+from shapeseg.tensors import to_tensor
+from shapeseg_training.aorta import appearance
+from shapeseg_training.aorta.appearance import Draws
+from shapeseg_training.aorta.dataset import WINDOW_HU
+from shapeseg_training.aorta.sac_plan import place_sac, plan_sac
+from shapeseg_training.aorta.sac_warp import Plan, grow, length, ramp
+from shapeseg_training.aorta.source import RANGES, Layer, Source, Stack
+
+VECTORS = {"iliac_growth_mm", "cyst_offset_mm", "across_mm", "down_mm"}
+
+
+@dataclass(frozen=True)
+class PatchRecipe:
+    shape: tuple[int, int, int]
+    pixel_mm: float
+    whole_body: bool
+    sac_share: float = 0.5
+    sigma_factor: float = 1.0
+
+
+@dataclass(frozen=True)
+class Patches:
+    """All are (N, 1, Z, Y, X); `renal` has one value a slice, which is NaN where the level isn't known."""
+
+    hu: torch.Tensor
+    vessel: torch.Tensor
+    side: torch.Tensor
+    pseudo_label: torch.Tensor
+    renal: torch.Tensor
+
+
+def make_patches(sources: list[Source], recipe: PatchRecipe, rng: np.random.Generator) -> Patches:
+    """One patch from each source."""
+    stacks = [source.whole if recipe.whole_body else source.near for source in sources]
+    device = stacks[0].layers.device
+    draws = [_draw(source, stack, recipe, rng) for source, stack in zip(sources, stacks, strict=True)]
+    slicing = to_tensor(np.stack([draw.pop("slicing") for draw in draws]).astype(np.float32), device)
+    plan = _to_device(draws, device)
+    slabs = [_slab(stack, draw) for stack, draw in zip(stacks, draws, strict=True)]
+
+    rows, columns = (torch.arange(size, device=device) - (size - 1) / 2 for size in recipe.shape[1:])
+    at_mm = plan["centre_mm"] + plan["across_mm"] * columns + plan["down_mm"] * rows[:, None]
+    cell = round(20 / recipe.pixel_mm), round(40 / recipe.pixel_mm), round(40 / recipe.pixel_mm)
+    at_mm = at_mm + plan["elastic_mm"] * torch.stack([appearance.smooth_noise(at_mm[0], cell) for _ in "xy"])
+
+    spine = slice(Layer.FROM_SPINE_MM, None)
+    growth = grow(at_mm, _sample(slabs, stacks, at_mm, spine)[0], plan)
+    layers = _sample(slabs, stacks, growth.from_mm, slice(None))
+
+    side = layers[Layer.SIDE]
+    wider_mm = plan["iliac_bulge"] * (
+        side.clamp(0, 1) * plan["iliac_growth_mm"][0] - side.clamp(-1, 0) * plan["iliac_growth_mm"][1]
+    )
+    wider_mm = wider_mm * ramp(layers[Layer.FROM_SPINE_MM] / 4)
+    outside_mm = layers[Layer.OUTSIDE_MM] - wider_mm
+    outside_mm = torch.where(plan["painted"] > 0, torch.minimum(outside_mm, growth.outside_sac_mm), outside_mm)
+    # A power widens a Gaussian; 6 mm is an iliac's radius.
+    pseudo_label = torch.maximum(layers[Layer.PSEUDO_LABEL] ** (6 / (6 + wider_mm)) ** 2, growth.pseudo_label)
+
+    hu = appearance.paint(layers, outside_mm, growth, plan, recipe.pixel_mm)
+    in_view = length(at_mm - plan["view_centre_mm"]) < plan["view_radius_mm"]
+    hu = appearance.scan(torch.where(in_view, hu, WINDOW_HU[0]), plan, slicing)
+    vessel = (0.5 - outside_mm / recipe.pixel_mm).clamp(0, 1) * in_view
+    side = side * (growth.outside_sac_mm > 0) * plan["mirror"]
+    return Patches(*(values[:, None] for values in (hu, vessel, side, pseudo_label * in_view, plan["renal"])))
+
+
+def _draw(source: Source, stack: Stack, recipe: PatchRecipe, rng: np.random.Generator) -> Draws:
+    course, count = source.course, recipe.shape[0]
+    sac = place_sac(source, rng) if rng.random() < recipe.sac_share and len(source.vessel_mm) > 1 else None
+    focus_mm = source.vessel_mm[rng.integers(len(source.vessel_mm))].copy()
+    if sac or (source.has_iliacs and rng.random() < 0.35):
+        focus_mm[2] = rng.uniform(sac.bottom_mm - 15, sac.top_mm + 10) if sac else course.bottom_mm - 15
+        focus_mm[:2] = course.at(focus_mm[2:])[0][0] + [0, sac.diameter_mm / 4 if sac else 0]
+    size_mm = recipe.pixel_mm * np.array([recipe.shape[2], recipe.shape[1], 2 * count])
+    focus_mm += rng.uniform(-1, 1, 3) * size_mm * (0.15 if sac else 0.3)
+    if recipe.whole_body and not sac and rng.random() < 0.4:
+        focus_mm[2] = rng.uniform(0, stack.end_mm[2])
+
+    # Slices past the ends of a scan repeat the last one, here as in inference.
+    stretch = np.exp(rng.uniform(-0.3, 0.2))
+    ends_mm = np.array([0, stack.end_mm[2]])
+    if rng.random() < 0.25:
+        ends_mm = np.clip(focus_mm[2] + size_mm[2] * rng.uniform([-0.6, 0.02], [-0.02, 0.6]), *ends_mm)
+    z_mm = np.clip(focus_mm[2] + (np.arange(count) - count / 2) * 2 * recipe.pixel_mm * stretch, *ends_mm)
+    height_mm = z_mm - z_mm[count // 2]
+
+    angle = rng.normal(0, 0.15) if rng.random() < 0.9 else rng.uniform(-0.8, 0.8)
+    mirror = -1.0 if rng.random() < 0.15 else 1.0
+    scale_mm = recipe.pixel_mm * np.exp(rng.uniform(-0.25, 0.2) + rng.uniform(-0.08, 0.08, 2))
+    tissue = appearance.plan_tissue(source, sac is not None, rng)
+    renal = (z_mm - (np.nan if course.renal_mm is None else course.renal_mm)) / stretch / RENAL_REACH_MM
+    return {
+        "z_mm": z_mm,
+        "height_mm": height_mm + rng.uniform(-30, 30),
+        # Shearing the slices stands for tilt, and keeps each one a slice of the scan.
+        "centre_mm": focus_mm[:2] + height_mm[:, None] * rng.normal(0, 0.1, 2),
+        "across_mm": mirror * scale_mm[0] * np.array([np.cos(angle), np.sin(angle)]),
+        "down_mm": scale_mm[1] * np.array([-np.sin(angle), np.cos(angle)]),
+        "mirror": mirror,
+        "elastic_mm": rng.uniform(0, 1.5 if sac else 3),
+        "view_centre_mm": np.tile(focus_mm[:2] + rng.normal(0, 15, 2), (count, 1)),
+        "view_radius_mm": rng.uniform(90, 170) if rng.random() < 0.2 else 1e4,
+        "iliac_bulge": np.exp(-(((z_mm - course.bottom_mm + rng.uniform(10, 35)) / rng.uniform(15, 40)) ** 2)),
+        "renal": renal.clip(-1, 1),
+        "sigma_factor": recipe.sigma_factor,
+        **plan_sac(course, sac, z_mm, rng),
+        **tissue,
+        **appearance.plan_scanner(float(tissue["real_noise"]), count, 2 * recipe.pixel_mm, rng),
+    }
+
+
+def _to_device(draws: list[Draws], device: torch.device) -> Plan:
+    plan = {}
+    for name in draws[0]:
+        values = np.array([draw[name] for draw in draws], np.float32)
+        if name in VECTORS or values.ndim == 1:
+            values = values[:, None]
+        if values.ndim == 3:
+            values = np.moveaxis(values, -1, 0)
+        plan[name] = to_tensor(values, device)[..., None, None]
+    return plan
+
+
+def _slab(stack: Stack, draw: Draws) -> torch.Tensor:
+    """The patch's slices, interpolated between the scan's, as (Z, layer, Y, X)."""
+    position = np.asarray(draw["z_mm"]) / stack.spacing_mm[2]
+    below = np.floor(position).astype(np.int64)
+    neighbours = to_tensor(np.stack([below, np.minimum(below + 1, stack.layers.shape[1] - 1)]), stack.layers.device)
+    weights = to_tensor((position - below).astype(np.float32), stack.layers.device)
+    lower, upper = (stack.layers.index_select(1, slices).float() for slices in neighbours)
+    return lower.lerp_(upper, weights[:, None, None]).transpose(0, 1)
+
+
+def _sample(slabs: list[torch.Tensor], stacks: list[Stack], at_mm: torch.Tensor, which: slice) -> torch.Tensor:
+    """The chosen layers at the given places, as (layer, N, Z, Y, X) in their own units."""
+    device = at_mm.device
+    bounds = np.array([[stack.origin_mm[:2], stack.end_mm[:2] - stack.origin_mm[:2]] for stack in stacks], np.float32)
+    origin_mm, extent_mm = to_tensor(bounds, device)[:, :, None, None, None].unbind(1)
+    grids = (at_mm.movedim(0, -1) - origin_mm) * (2 / extent_mm) - 1
+    sampled = [
+        functional.grid_sample(slab[:, which], grid, padding_mode="border", align_corners=True).transpose(0, 1)
+        for slab, grid in zip(slabs, grids, strict=True)
+    ]
+    low, high = to_tensor(RANGES[which].T, device)[..., None, None, None, None]
+    return torch.addcmul(low, torch.stack(sampled, dim=1), (high - low) / 255)

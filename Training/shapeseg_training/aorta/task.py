@@ -1,0 +1,124 @@
+"""The aorta as a task for the trainer: both networks learn at once, each from its own patches."""
+
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import asdict, dataclass
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+from torch.nn import functional
+
+from shapeseg.aorta.labels import AORTA, LEFT_ILIAC, RIGHT_ILIAC
+from shapeseg.aorta.model import PARTS, RENAL, VESSEL, AortaModel, Architecture, Preprocessing
+from shapeseg.aorta.plausibility import NoAortaError
+from shapeseg.aorta.segment import segment_with
+from shapeseg.aorta.unet import UNet
+from shapeseg_training.aorta.dataset import Case
+from shapeseg_training.aorta.decoys import decoy
+from shapeseg_training.aorta.losses import MorphologicalLoss
+from shapeseg_training.aorta.patches import Patches, PatchRecipe, make_patches
+from shapeseg_training.aorta.source import prepare
+from shapeseg_training.metrics import dice
+
+DECOYS, DECOY_SHARE = 24, 0.06
+PARTS_WEIGHT, RENAL_WEIGHT = 0.15, 0.15
+ILIAC_SHARE_OF_SCORE = 0.2
+VALIDATION_SAC_BATCHES = 4
+
+
+@dataclass(frozen=True)
+class Recipe:
+    batch: int = 8
+    """Patches for the outliner in each step; the locator gets half as many, but two for its normalisation."""
+    norm: str = "linf"
+    before_sigmoid: bool = False
+    sigma_factor: float = 1.0
+
+
+class AortaTask:
+    def __init__(self, training: list[Case], validation: list[Case], recipe: Recipe, device: torch.device) -> None:
+        self.network = AortaModel(Architecture(), Preprocessing()).to(device)
+        self._training, self._validation, self._recipe = training, validation, recipe
+        self._loss = MorphologicalLoss(recipe.norm, recipe.before_sigmoid)
+        pixels = self.network.preprocessing
+        self._narrow = PatchRecipe((48, 128, 128), pixels.outliner_pixel_mm, False, sigma_factor=recipe.sigma_factor)
+        self._wide = PatchRecipe((48, 96, 96), pixels.locator_pixel_mm, True, sigma_factor=recipe.sigma_factor)
+        with ThreadPoolExecutor(torch.get_num_threads()) as pool:
+            sources = list(
+                pool.map(partial(prepare, device=device, sigma_factor=recipe.sigma_factor), training + validation)
+            )
+            self._decoys = list(pool.map(lambda seed: decoy(np.random.default_rng(seed), device), range(DECOYS)))
+        self._sources, self._held_out = sources[: len(training)], sources[len(training) :]
+        # By patient, and more of the longer scans, which show more anatomy.
+        scans = [sum(other.patient == case.patient for other in training) for case in training]
+        shares = np.array([len(s.vessel_mm) * s.near.spacing_mm[2] for s in self._sources]) / np.sqrt(scans)
+        self._shares = shares / shares.sum()
+
+    def describe(self) -> dict[str, Any]:
+        scans = {"training_scans": self._training, "validation_scans": self._validation}
+        return {**asdict(self._recipe), **{key: [case.name for case in cases] for key, cases in scans.items()}}
+
+    def batch(self, rng: np.random.Generator) -> tuple[Patches, Patches]:
+        count = self._recipe.batch
+        narrow = [self._sources[index] for index in rng.choice(len(self._sources), count, p=self._shares)]
+        wide = [
+            self._decoys[rng.integers(DECOYS)] if rng.random() < DECOY_SHARE else source
+            for source in narrow[: max(2, count // 2)]
+        ]
+        return make_patches(narrow, self._narrow, rng), make_patches(wide, self._wide, rng)
+
+    def loss(self, batch: tuple[Patches, Patches]) -> torch.Tensor:
+        return self._network_loss(self.network.outliner, batch[0]) + self._network_loss(self.network.locator, batch[1])
+
+    def _predict(self, network: UNet, patches: Patches) -> tuple[torch.Tensor, torch.Tensor, list[torch.Tensor]]:
+        outputs, attention = network(self.network.preprocessing.normalise(patches.hu))
+        outputs = outputs.float()
+        logits = functional.interpolate(outputs[:, VESSEL].contiguous(), scale_factor=2, mode="bilinear")[:, None]
+        return logits, outputs, attention
+
+    def _network_loss(self, network: UNet, patches: Patches) -> torch.Tensor:
+        logits, outputs, attention = self._predict(network, patches)
+        vessel, side = (functional.avg_pool2d(values[:, 0], 2) for values in (patches.vessel, patches.side))
+        # Every slice counts alike, however wide the vessel is on it.
+        weights = vessel / (vessel.sum(dim=(2, 3), keepdim=True) + 1)
+        part = (side > 0.5) * (RIGHT_ILIAC - AORTA) + (side < -0.5) * (LEFT_ILIAC - AORTA)
+        parts_error = functional.cross_entropy(outputs[:, PARTS], part, reduction="none")
+        renal = patches.renal[:, 0]
+        renal_error = (outputs[:, RENAL] - renal.nan_to_num()).abs() * renal.isfinite()
+        extras = (weights * (PARTS_WEIGHT * parts_error + RENAL_WEIGHT * renal_error)).sum() / (weights.sum() + 1)
+        return self._loss(logits, attention, patches.vessel, patches.pseudo_label) + extras
+
+    def validate(self) -> dict[str, float]:
+        """Whole scans as users would run them, and the same synthetic sacs each time."""
+        aorta, iliacs = [], []
+        for case in self._validation:
+            try:
+                labels = segment_with(self.network, case.scan).labels.voxels
+            except NoAortaError:
+                labels = np.zeros_like(case.labels)
+            aorta.append(dice(labels == AORTA, case.labels == AORTA))
+            iliacs += [
+                dice(labels == side, case.labels == side) for side in (RIGHT_ILIAC, LEFT_ILIAC) if side in case.labels
+            ]
+        figures = {"aorta_dice": float(np.mean(aorta)), "sac_dice": self._sac_dice()}
+        score = (figures["aorta_dice"] + figures["sac_dice"]) / 2
+        if iliacs:
+            figures["iliac_dice"] = float(np.mean(iliacs))
+            score += ILIAC_SHARE_OF_SCORE * (figures["iliac_dice"] - score)
+        return {**figures, "score": score}
+
+    def _sac_dice(self) -> float:
+        rng, scores = np.random.default_rng(0), []
+        torch.manual_seed(0)
+        recipe = PatchRecipe(self._narrow.shape, self._narrow.pixel_mm, whole_body=False, sac_share=1.0)
+        for _ in range(VALIDATION_SAC_BATCHES):
+            chosen = [self._held_out[index] for index in rng.integers(len(self._held_out), size=self._recipe.batch)]
+            patches = make_patches(chosen, recipe, rng)
+            logits, _, _ = self._predict(self.network.outliner, patches)
+            scores += [dice(found > 0, true > 0.5) for found, true in zip(logits, patches.vessel, strict=True)]
+        return float(np.mean(scores))
+
+    def save(self, path: Path, training: dict[str, Any]) -> None:
+        self.network.save(path, training)

@@ -1,0 +1,23 @@
+"""Scores of a mask against its reference."""
+
+from typing import TypeVar
+
+import numpy as np
+import torch
+from scipy import ndimage, spatial
+
+Mask = TypeVar("Mask", np.ndarray, torch.Tensor)
+
+
+def dice(found: Mask, true: Mask) -> float:
+    """Two empty masks agree."""
+    total = int(found.sum()) + int(true.sum())
+    return 2 * int((found & true).sum()) / total if total else 1.0
+
+
+def hausdorff_mm(found: np.ndarray, true: np.ndarray, spacing_mm: np.ndarray) -> tuple[float, float]:
+    """The largest distance between the surfaces, and the 95th percentile of the distances both ways pooled."""
+    (box,) = ndimage.find_objects((found | true).view(np.uint8))
+    surfaces = [np.argwhere(mask[box] & ~ndimage.binary_erosion(mask[box])) * spacing_mm for mask in (found, true)]
+    distances = np.concatenate([spatial.KDTree(a).query(b)[0] for a, b in (surfaces, surfaces[::-1])])
+    return float(distances.max()), float(np.percentile(distances, 95))
