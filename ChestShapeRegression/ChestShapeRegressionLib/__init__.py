@@ -1,0 +1,1 @@
+"""The ChestShapeRegression module: its logic, its result in the scene and its panel."""

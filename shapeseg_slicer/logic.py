@@ -1,0 +1,182 @@
+"""What both modules do behind their panels: run one job at a time, and keep track of the scene's results."""
+
+import time
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import ClassVar, Generic, TypeVar
+
+import numpy as np
+import slicer
+from slicer.i18n import tr as _
+
+from shapeseg.errors import ShapeSegError
+from shapeseg.worker import Values
+from shapeseg_slicer.install import ensure_installed, is_installed
+from shapeseg_slicer.module import MODULE_ATTRIBUTE, RECORD_CLASS
+from shapeseg_slicer.nodes import Node, in_scene, volume_fingerprint
+from shapeseg_slicer.result import Result
+from shapeseg_slicer.worker_client import Job, shared_worker
+
+AnyResult = TypeVar("AnyResult", bound=Result)
+
+
+class Logic(slicer.util.VTKObservationMixin, ABC, Generic[AnyResult]):
+    result_class: type[AnyResult]
+    packages: ClassVar[tuple[str, ...]]
+    """What the worker needs and Slicer lacks."""
+    network_module: ClassVar[str]
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.results: list[AnyResult] = []
+        self.current: AnyResult | None = None
+        self.model: Path | None = None
+        """A model file to use in place of the shipped one."""
+        self.job: Job | None = None
+        self.progress = (0.0, "")
+        self.error = ""
+        self.on_change: Callable[[], None] = lambda: None
+        scene = slicer.mrmlScene
+        self.addObserver(scene, scene.StartCloseEvent, self._forget_scene)
+        self.addObserver(scene, scene.EndImportEvent, self._resume_results)
+        self.addObserver(scene, scene.NodeRemovedEvent, self._drop_broken_results)
+        self._resume_results()
+
+    @abstractmethod
+    def start(self, volume: Node) -> None:
+        """Begin the module's job on this volume, and return at once. Bad input raises ShapeSegError."""
+
+    def run(self, volume: Node) -> AnyResult:
+        """For scripts: the module's job from start to end."""
+        self.start(volume)
+        return self.wait()
+
+    def wait(self) -> AnyResult:
+        while self.job:
+            slicer.app.processEvents()
+            time.sleep(0.005)
+        if self.error or not self.current:
+            raise ShapeSegError(self.error or _("Cancelled."))
+        return self.current
+
+    def cancel(self) -> None:
+        if self.job:
+            shared_worker().cancel(self.job)
+            self.job = None
+            self.on_change()
+
+    def close(self) -> None:
+        self.on_change = lambda: None
+        self.removeObservers()
+        self._forget_scene()
+
+    def warm_up(self) -> None:
+        """Let the worker import torch while the user picks an image. Any failure shows in the run itself."""
+        if shared_worker().idle and all(map(is_installed, self.packages)):
+            shared_worker().submit(Job("warm_up", {"module": self.network_module}, lambda _: None, lambda _: None))
+
+    def latest(self, role: str, node: Node | None) -> AnyResult | None:
+        """The newest result that has this node."""
+        return next((result for result in self.results[::-1] if node and result.node(role) is node), None)
+
+    def require_result(self) -> AnyResult:
+        """The current result, if its numbers are up to date."""
+        if not self.current:
+            raise ShapeSegError(_("There is no result yet."))
+        self.current.require_current()
+        return self.current
+
+    def select(self, result: AnyResult | None) -> None:
+        """Show this result, in the panel and the views, and no other."""
+        self.current = result
+        with slicer.util.RenderBlocker():
+            for other in self.results:
+                other.set_visible(other is result)
+            if result and not result.stale:
+                result.show_in_views()
+        self.on_change()
+
+    @contextmanager
+    def reporting(self) -> Iterator[None]:
+        """A refusal in here becomes the panel's message."""
+        self.error = ""
+        try:
+            yield
+        except ShapeSegError as error:
+            self.error = str(error)
+        finally:
+            self.on_change()
+
+    def submit(self, name: str, arguments: Values, volume: Node, then: Callable[[Values], None]) -> None:
+        """Run a job in the worker, in place of any earlier one. `then` gets the reply, if the volume still stands."""
+        ensure_installed(self.packages)
+        self.cancel()
+        before = volume_fingerprint(volume)
+
+        def done(reply: Values) -> None:
+            self.job = None
+            with self.reporting():
+                if not in_scene(volume) or not np.array_equal(before, volume_fingerprint(volume)):
+                    raise ShapeSegError(_("The image was changed or deleted during the run; run it again."))
+                then(reply)
+
+        arguments = {**arguments, "model": self.model and str(self.model.resolve())}
+        self.job, self.error = Job(name, arguments, done, self._fail, self._advance), ""
+        shared_worker().submit(self.job)
+        self._advance(0.0, _("Starting"))
+
+    @contextmanager
+    def adding(self, record: Node) -> Iterator[AnyResult]:
+        """Fill a new result in here. If that fails, none of its nodes are left."""
+        result = self.result_class(record)
+        try:
+            yield result
+        except BaseException:
+            result.remove()
+            raise
+        self.adopt(result)
+        self.select(result)
+
+    def adopt(self, result: AnyResult) -> None:
+        result.on_change = self.result_changed
+        self.results.append(result)
+
+    def result_changed(self) -> None:
+        self.on_change()
+
+    def _advance(self, fraction: float, step: str) -> None:
+        self.progress = fraction, step
+        self.on_change()
+
+    def _fail(self, message: str) -> None:
+        self.job, self.error = None, message
+        self.on_change()
+
+    def _resume_results(self, *_event: object) -> None:
+        known = [result.record for result in self.results]
+        with self.reporting():
+            for record in slicer.util.getNodesByClass(RECORD_CLASS):
+                if record.GetAttribute(MODULE_ATTRIBUTE) == self.result_class.module_name and record not in known:
+                    result = self.result_class(record)
+                    if result.whole:
+                        result.resume()
+                        self.adopt(result)
+                        self.current = result
+            self.result_changed()
+
+    def _drop_broken_results(self, *_event: object) -> None:
+        for result in [result for result in self.results if not result.whole]:
+            result.detach()
+            self.results.remove(result)
+            if result is self.current:
+                self.current = None
+            self.result_changed()
+
+    def _forget_scene(self, *_event: object) -> None:
+        self.cancel()
+        for result in self.results:
+            result.detach()
+        self.results, self.current, self.error = [], None, ""
+        self.on_change()

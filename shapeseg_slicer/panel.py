@@ -1,0 +1,127 @@
+"""The frame of both panels: one selector and one button, then progress, and a result once there is one."""
+
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import Generic, TypeVar
+
+import ctk
+import qt
+import slicer
+from slicer.i18n import tr as _
+
+from shapeseg.io.folder import MEASUREMENTS, staged
+from shapeseg_slicer import controls
+from shapeseg_slicer.controls import Widget
+from shapeseg_slicer.logic import Logic
+from shapeseg_slicer.nodes import Node
+from shapeseg_slicer.table import LinesTable
+
+AnyLogic = TypeVar("AnyLogic", bound=Logic)
+STATUS_MS = 8000
+
+
+class Panel(Generic[AnyLogic]):
+    """It keeps no state of its own: `refresh` shows the logic's."""
+
+    def __init__(self, logic: AnyLogic, *, caption: str, selector: Widget, action: str, tooltip: str) -> None:
+        self.logic, self.input = logic, selector
+        self.widget = qt.QWidget()
+        self.run = self.button(action, tooltip, lambda: logic.start(self.input.currentNode()))
+        self.run.minimumHeight = 36
+        self.bar = qt.QProgressBar()
+        self.cancel = self.button(_("Cancel"), _("Stop, and add nothing to the scene."), logic.cancel)
+        self.progress = controls.side_by_side(self.bar, self.cancel)
+        self.error = controls.label(controls.ERROR)
+        self.model = ctk.ctkPathLineEdit()
+        self.model.filters = ctk.ctkPathLineEdit.Files
+        self.model.nameFilters = [_("ShapeSeg models") + " (*.safetensors)"]
+        self.model.showHistoryButton = False
+        self.model.toolTip = _("A model that you trained. Leave it empty for the shipped one.")
+        self.model.connect("currentPathChanged(QString)", self._model_chosen)
+
+        self.result = qt.QGroupBox()
+        self.warnings = controls.label(controls.CAUTION)
+        self.table = LinesTable()
+        self.save_report = self.button(
+            _("Save report…"), _("Write a page that can be printed, and open it."), self._save_report
+        )
+        self.save_files = self.button(
+            _("Save result files…"), _("Write the command line's files into a folder."), self._save_files
+        )
+        self._caption = caption
+
+    def lay_out(
+        self, *, above_table: Sequence[Widget], below_table: Sequence[Widget], sections: Sequence[Widget]
+    ) -> None:
+        result = qt.QVBoxLayout(self.result)
+        saving = controls.side_by_side(self.save_report, self.save_files)
+        for widget in (self.warnings, *above_table, self.table.widget, *below_table, saving):
+            result.addWidget(widget)
+        layout, form = qt.QVBoxLayout(self.widget), qt.QFormLayout()
+        layout.setContentsMargins(0, 0, 0, 0)
+        form.addRow(self._caption, self.input)
+        layout.addLayout(form)
+        for widget in (self.run, self.progress, self.error):
+            layout.addWidget(widget)
+        layout.addWidget(self.result, 1)
+        for widget in (*sections, controls.section(_("Advanced"), [(_("Model file:"), self.model)])):
+            layout.addWidget(widget)
+        layout.addStretch(0)
+        self.logic.on_change = self.refresh
+        self.refresh()
+        self.input.connect("currentNodeChanged(vtkMRMLNode*)", self._input_chosen)
+
+    def button(self, text: str, tooltip: str, action: Callable[[], object]) -> Widget:
+        def act() -> None:
+            # Dialogs and installing packages keep Qt's events running, and a second click must not come in between.
+            self.widget.enabled = False
+            try:
+                with self.logic.reporting():
+                    action()
+            finally:
+                self.widget.enabled = True
+
+        return controls.button(text, tooltip, act)
+
+    def refresh(self) -> None:
+        logic, result = self.logic, self.logic.current
+        if result and result.node("volume"):
+            self.input.setCurrentNode(result.node("volume"))
+        self.run.enabled = self.input.currentNode() is not None and not logic.job
+        self.input.enabled = not logic.job
+        self.progress.visible = bool(logic.job)
+        self.bar.value, self.bar.format = round(100 * logic.progress[0]), logic.progress[1]
+        controls.say(self.error, logic.error)
+        self.result.visible = result is not None
+        if result:
+            self.result.title = result.title.replace("&", "&&")
+            controls.say(self.warnings, "\n".join(result.warnings))
+            self.table.show(result.lines)
+            self.table.widget.enabled = self.save_report.enabled = self.save_files.enabled = not result.stale
+
+    def _input_chosen(self, volume: Node | None) -> None:
+        # One patient's numbers must never stand under another's name.
+        current = self.logic.current
+        if slicer.mrmlScene.IsBatchProcessing() or (current and volume and current.node("volume") is volume):
+            self.refresh()
+        else:
+            with self.logic.reporting():
+                self.logic.select(self.logic.latest("volume", volume))
+
+    def _model_chosen(self, path: str) -> None:
+        self.logic.model = Path(path.strip()) if path.strip() else None
+
+    def _save_report(self) -> None:
+        if name := qt.QFileDialog.getSaveFileName(self.widget, _("Save report"), "report.html", "HTML (*.html)"):
+            path = Path(name)
+            with slicer.util.WaitCursor(), staged(path.parent) as scratch:
+                (scratch / path.name).write_text(self.logic.require_result().report(), encoding="utf-8")
+            qt.QDesktopServices.openUrl(qt.QUrl.fromLocalFile(name))
+
+    def _save_files(self) -> None:
+        name = qt.QFileDialog.getExistingDirectory(self.widget, _("Save result files"))
+        question = _("This folder already holds a result. Replace it?")
+        if name and (not Path(name, MEASUREMENTS).exists() or slicer.util.confirmOkCancelDisplay(question)):
+            with slicer.util.WaitCursor(), staged(Path(name)) as scratch:
+                self.logic.require_result().write_files(scratch)
+            slicer.util.showStatusMessage(_("The result files are in {folder}.").format(folder=name), STATUS_MS)
