@@ -30,7 +30,8 @@ def write_tensors(path: Path, tensors: dict[str, torch.Tensor], header: dict[str
 def read_tensors(path: Path) -> tuple[dict[str, torch.Tensor], dict[str, Any]]:
     with safe_open(path, framework="pt") as file:
         header = {key: json.loads(text) for key, text in (file.metadata() or {}).items()}
-        return {name: file.get_tensor(name) for name in file.keys()}, header  # noqa: SIM118
+        # Copies, since these map the file, which a later save replaces.
+        return {name: file.get_tensor(name).clone() for name in file.keys()}, header  # noqa: SIM118
 
 
 def save_model(

@@ -103,7 +103,7 @@ def read_cases(folder: Path) -> list[Case]:
     cases, faults = [], []
     for entry in find_entries(folder, "Tr"):
         try:
-            cases.append(_standardise(entry))
+            cases.append(standardise(entry))
         except ShapeSegError as error:
             faults.append(str(error))
     if faults:
@@ -111,7 +111,7 @@ def read_cases(folder: Path) -> list[Case]:
     return cases
 
 
-def _standardise(entry: Entry) -> Case:
+def standardise(entry: Entry) -> Case:
     scan, labels = (volume.upright() for volume in entry.read())
     grid = Grid.covering(scan, np.array([1.0, 1.0, max(MIN_SLICE_MM, scan.spacing_mm[2])]))
     hu = to_array(resample(scan, grid, window=WINDOW_HU).round()).astype(np.int16)

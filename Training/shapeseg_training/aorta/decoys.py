@@ -1,5 +1,7 @@
 """Heads, legs and water phantoms made by code: the labelled scans hold none, and none of them has an aorta."""
 
+from functools import cache
+
 import numpy as np
 import torch
 
@@ -11,8 +13,10 @@ SHAPE, SPACING_MM = (50, 100, 100), np.array([3.0, 3.0, 6.0])
 BONE_HU = WINDOW_HU[1]
 
 
-def decoy(rng: np.random.Generator, device: torch.device) -> Source:
-    z, y, x = ((np.indices(SHAPE).T - np.array(SHAPE) / 2) * SPACING_MM[::-1]).T
+@cache
+def decoy(seed: int, device: torch.device) -> Source:
+    rng = np.random.default_rng(seed)
+    z, y, x = np.ix_(*((np.arange(size) - size / 2) * mm for size, mm in zip(SHAPE, SPACING_MM[::-1], strict=True)))
     hu = np.full(SHAPE, WINDOW_HU[0])
 
     def fill(centre_mm: np.ndarray, radii_mm: np.ndarray, value: float) -> None:

@@ -94,8 +94,8 @@ def _score(entry: Entry, labels: Volume, options: list[str], sac_slices: np.ndar
     reference_mm = measure_aorta(labels, renal_ras=_renal_ras(entry, labels))["max_diameter_mm"]
     if reference_mm is not None and measured["max_diameter_mm"] is not None:
         figures |= {"diameter_mm": reference_mm, "diameter_error_mm": measured["max_diameter_mm"] - reference_mm}
-    if entry.renal_z_mm is not None and measured["renal_ras_mm"] is not None:
-        figures["renal_error_mm"] = measured["renal_ras_mm"][2] - entry.renal_z_mm
+    if entry.renal_z_mm is not None and measured["renal_s_mm"] is not None:
+        figures["renal_error_mm"] = measured["renal_s_mm"] - entry.renal_z_mm
     return figures
 
 

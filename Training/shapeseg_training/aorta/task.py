@@ -22,7 +22,7 @@ from shapeseg_training.aorta.patches import Patches, PatchRecipe, make_patches
 from shapeseg_training.aorta.source import prepare
 from shapeseg_training.metrics import dice
 
-DECOYS, DECOY_SHARE = 24, 0.06
+DECOYS, DECOY_SHARE = 40, 0.06
 PARTS_WEIGHT, RENAL_WEIGHT = 0.15, 0.15
 ILIAC_SHARE_OF_SCORE = 0.2
 VALIDATION_SAC_BATCHES = 4
@@ -49,7 +49,6 @@ class AortaTask:
             sources = list(
                 pool.map(partial(prepare, device=device, sigma_factor=recipe.sigma_factor), training + validation)
             )
-            self._decoys = list(pool.map(lambda seed: decoy(np.random.default_rng(seed), device), range(DECOYS)))
         self._sources, self._held_out = sources[: len(training)], sources[len(training) :]
         # By patient, and more of the longer scans, which show more anatomy.
         scans = [sum(other.patient == case.patient for other in training) for case in training]
@@ -64,7 +63,7 @@ class AortaTask:
         count = self._recipe.batch
         narrow = [self._sources[index] for index in rng.choice(len(self._sources), count, p=self._shares)]
         wide = [
-            self._decoys[rng.integers(DECOYS)] if rng.random() < DECOY_SHARE else source
+            decoy(int(rng.integers(DECOYS)), self.network.device) if rng.random() < DECOY_SHARE else source
             for source in narrow[: max(2, count // 2)]
         ]
         return make_patches(narrow, self._narrow, rng), make_patches(wide, self._wide, rng)

@@ -1,0 +1,81 @@
+import json
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import pytest
+import SimpleITK as sitk
+
+from shapeseg.aorta.model import AortaModel
+from shapeseg.errors import ShapeSegError
+from shapeseg_training.aorta.commands import split
+from shapeseg_training.aorta.dataset import find_entries, read_cases, write_cache
+from shapeseg_training.cli import main
+from shapeseg_training.metrics import hausdorff_mm
+
+TRAIN_PY = Path(__file__).parents[3] / "Training" / "train.py"
+# As on a bare GPU box, which has none of the libraries that read scans.
+WITHOUT_READERS = (
+    "import runpy, sys; sys.modules.update(dict.fromkeys(['SimpleITK', 'vtk', 'vtkmodules', 'pydicom']));"
+    "sys.argv.pop(0); runpy.run_path(sys.argv[0], run_name='__main__')"
+)
+
+
+@pytest.fixture
+def a_folder(data, tmp_path):
+    """Three short real scans, two of them of one patient."""
+    for kind, ending in (("images", "_0000.nii.gz"), ("labels", ".nii.gz")):
+        (tmp_path / "data" / f"{kind}Tr").mkdir(parents=True)
+        for name in ("hcc_007_nc", "hcc_007_fu_nc", "hcc_009_nc"):
+            image = sitk.ReadImage(data / "aorta" / f"{kind}Tr" / f"{name}{ending}")
+            sitk.WriteImage(image[:, :, :8], tmp_path / "data" / f"{kind}Tr" / f"{name}{ending}")
+    (tmp_path / "data" / "scans.csv").write_text("scan,patient,renal_z_mm\nhcc_007_nc,a,-12.5\nhcc_007_fu_nc,a,\n")
+    return tmp_path / "data"
+
+
+def test_train_py_makes_a_model_that_loads_from_a_cache_alone(a_folder, tmp_path):
+    write_cache(read_cases(a_folder), tmp_path / "cache")
+    options = ["--data", tmp_path / "cache", "-o", tmp_path / "run", "--steps=1", "--batch=1", "--validation=a"]
+    subprocess.run([sys.executable, "-c", WITHOUT_READERS, TRAIN_PY, "aorta", *options], check=True, cwd=tmp_path)
+    assert AortaModel.load(tmp_path / "run" / "model.safetensors").preprocessing.outliner_pixel_mm == 1
+    settings = json.loads((tmp_path / "run" / "settings.json").read_text())
+    assert settings["training_scans"] == ["hcc_009_nc"]
+
+
+def test_no_patient_is_on_both_sides_of_the_split(a_folder):
+    cases = read_cases(a_folder)
+    for seed in range(6):
+        training, validation = split(cases, None, seed)
+        assert {len(training), len(validation)} == {1, 2}
+        assert not {case.patient for case in training} & {case.patient for case in validation}
+
+
+def test_scans_csv_reads_the_same_after_a_spreadsheet(a_folder):
+    expected = find_entries(a_folder, "Tr")
+    assert [entry.renal_z_mm for entry in expected] == [None, -12.5, None]
+    saved = "Scan;Patient;Renal_Z_mm\r\nhcc_007_nc;a;-12,5\r\nhcc_007_fu_nc;a;\r\n;;\r\n"
+    (a_folder / "scans.csv").write_bytes(saved.encode("utf-8-sig"))
+    assert find_entries(a_folder, "Tr") == expected
+
+
+def test_every_faulty_scan_is_named_at_once(a_folder):
+    label = sitk.ReadImage(a_folder / "labelsTr" / "hcc_007_nc.nii.gz")
+    sitk.WriteImage(label * 0, a_folder / "labelsTr" / "hcc_007_nc.nii.gz")
+    sitk.WriteImage(label, a_folder / "labelsTr" / "hcc_009_nc.nii.gz")
+    with pytest.raises(ShapeSegError, match=r"(?s)hcc_007_nc: the label must mark.*hcc_009_nc: the label is not on"):
+        read_cases(a_folder)
+
+
+def test_a_folder_in_another_layout_is_one_line_and_no_run(tmp_path, capsys):
+    assert main(["aorta", "--data", str(tmp_path), "-o", str(tmp_path / "run")]) == 1
+    assert "nnU-Net's folder layout" in capsys.readouterr().err
+    assert not (tmp_path / "run").exists()
+
+
+def test_hausdorff_distances_are_in_millimetres():
+    true = np.zeros((30, 30, 30), bool)
+    true[5:15, 5:25, 5:25] = True
+    found = np.roll(true, 2, axis=0)
+    found[25, 10, 10] = True
+    assert hausdorff_mm(found, true, np.array([3.0, 1, 1])) == (33, 6)
