@@ -44,5 +44,9 @@ def why_not_hounsfield(voxels: np.ndarray) -> str | None:
     return None
 
 
+def to_int16(values_hu: np.ndarray) -> np.ndarray:
+    return values_hu.clip(-(2**15), 2**15 - 1).round().astype(np.int16)
+
+
 def _share(values: np.ndarray, low: float, high: float) -> float:
     return np.count_nonzero((values > low) & (values < high)) / max(values.size, 1)

@@ -3,16 +3,20 @@
 from dataclasses import dataclass, replace
 from os import PathLike
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import numpy as np
 import SimpleITK as sitk
 
 from shapeseg.errors import ShapeSegError
-from shapeseg.io.hounsfield import AIR_HU, why_not_hounsfield
+from shapeseg.io.hounsfield import AIR_HU, to_int16, why_not_hounsfield
 from shapeseg.io.itk import to_volume
 from shapeseg.io.limits import check_grid, check_shape
-from shapeseg.io.volume_file import read_volume
+from shapeseg.io.volume_file import read_volume, reading, volume_suffix
 from shapeseg.volume import Volume
+
+if TYPE_CHECKING:
+    from shapeseg.io.dicom_frames import Frame
 
 __all__ = ["ImageSource", "Scan", "check_volume", "open_scan", "read_scan", "read_volume"]
 
@@ -26,6 +30,7 @@ class Scan:
     """How a message names it."""
     warnings: tuple[str, ...] = ()
     """What was mended in reading it."""
+    dicom_frames: tuple["Frame", ...] = ()
 
 
 def read_scan(source: ImageSource, *, series: str | None = None) -> Scan:
@@ -41,7 +46,18 @@ def open_scan(source: ImageSource, *, series: str | None = None) -> Scan:
     if isinstance(source, sitk.Image | Volume):
         return Scan(check_volume(source, "The scan"))
     path = Path(source)
-    return Scan(read_volume(path), f"'{path.name}'")
+    subject = f"'{path.absolute().name}'"
+    if volume_suffix(path) and not path.is_dir():
+        return Scan(read_volume(path), subject)
+
+    from shapeseg.io.dicom_frames import is_dicom
+    from shapeseg.io.dicom_volume import read_dicom
+
+    with reading(path):
+        if not path.is_dir() and not is_dicom(path):
+            raise ShapeSegError(f"{subject} is not a 3D CT volume in NIfTI, NRRD, MetaImage or DICOM format.")
+        dicom = read_dicom(path.parent if path.name == "DICOMDIR" else path, series, subject)
+    return Scan(dicom.volume, subject, dicom.warnings, tuple(dicom.frames))
 
 
 def check_volume(source: sitk.Image | Volume, subject: str) -> Volume:
@@ -63,6 +79,6 @@ def without_nan(scan: Scan) -> Scan:
     for plane, mended_plane in zip(voxels, mended, strict=True):
         finite = np.isfinite(plane)
         missing += finite.size - np.count_nonzero(finite)
-        mended_plane[:] = np.where(finite, plane, AIR_HU).clip(-(2**15), 2**15 - 1).round()
+        mended_plane[:] = to_int16(np.where(finite, plane, AIR_HU))
     warning = f"{missing:,} voxels of the scan are not numbers and were taken for air; check the outline near them."
     return replace(scan, volume=Volume(mended, scan.volume.ijk_to_ras), warnings=(*scan.warnings, warning))

@@ -34,7 +34,7 @@ def read_volume(path: Path | str) -> Volume:
     """Whatever the voxels mean: a scan or a mask."""
     path = Path(path)
     if volume_suffix(path) in (".nii", ".nii.gz"):
-        with _reading(path):
+        with reading(path):
             return read_nifti(path)
     return to_volume(read_image(path), f"'{path.name}'")
 
@@ -42,7 +42,7 @@ def read_volume(path: Path | str) -> Volume:
 def read_image(path: Path, *, layered: bool = False) -> sitk.Image:
     """A NRRD or MetaImage file with its metadata. `layered` lets a voxel hold several values."""
     subject, suffix = f"'{path.name}'", volume_suffix(path)
-    with _reading(path):
+    with reading(path):
         file_bytes = path.stat().st_size
         if suffix is None:
             raise ShapeSegError(f"{subject} is not a NIfTI, NRRD or MetaImage file.")
@@ -58,7 +58,7 @@ def read_image(path: Path, *, layered: bool = False) -> sitk.Image:
 
 
 @contextmanager
-def _reading(path: Path) -> Iterator[None]:
+def reading(path: Path) -> Iterator[None]:
     try:
         yield
     except FileNotFoundError as error:

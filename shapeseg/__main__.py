@@ -1,0 +1,3 @@
+from shapeseg.cli import main
+
+raise SystemExit(main())

@@ -1,0 +1,90 @@
+"""An aorta mask that someone else made, as our labels on the scan's grid."""
+
+from pathlib import Path
+
+import numpy as np
+import SimpleITK as sitk
+
+from shapeseg.aorta.labels import AORTA, LEFT_ILIAC
+from shapeseg.errors import ShapeSegError
+from shapeseg.io.itk import ijk_to_ras_of, view_pixels
+from shapeseg.io.scan import ImageSource, check_volume
+from shapeseg.io.segments import aorta_label_named
+from shapeseg.io.volume_file import read_image, read_volume, volume_suffix
+from shapeseg.volume import Volume
+
+_SAME_GRID_VOXELS = 0.01
+_SOME_OUTSIDE, _ALL_OUTSIDE = 0.02, 0.9
+
+
+def read_mask(source: ImageSource) -> Volume:
+    """uint8 labels, never empty. A Slicer segmentation is read by its segments' names, anything else by its values."""
+    subject = "The mask"
+    if not isinstance(source, sitk.Image | Volume):
+        path = Path(source)
+        subject = f"The mask '{path.name}'"
+        source = read_image(path, layered=True) if volume_suffix(path) == ".nrrd" else read_volume(path)
+    if isinstance(source, sitk.Image) and source.HasMetaDataKey("Segment0_Name") and source.GetDimension() == 3:
+        labels = check_volume(_from_segments(source, subject), subject)
+    else:
+        labels = _from_values(check_volume(source, subject), subject)
+    if not labels.voxels.any():
+        raise ShapeSegError(f"{subject} is empty.")
+    return labels
+
+
+def _from_segments(image: sitk.Image, subject: str) -> Volume:
+    tags = {key: image.GetMetaData(key) for key in image.GetMetaDataKeys()}
+    keys = [key.removesuffix("_Name") for key in tags if key.startswith("Segment") and key.endswith("_Name")]
+    labels_of = {key: label for key in keys if (label := aorta_label_named(tags[f"{key}_Name"]))}
+    if not labels_of and len(keys) > 1:
+        names = ", ".join(f"'{tags[f'{key}_Name']}'" for key in keys[:8])
+        raise ShapeSegError(f"{subject} has several segments ({names}) and none is named 'aorta'; rename that one.")
+    layers = view_pixels(image).reshape(*image.GetSize()[::-1], -1)
+    voxels = np.zeros(layers.shape[:3], np.uint8)
+    for key, label in sorted((labels_of or {keys[0]: AORTA}).items(), key=lambda entry: entry[1]):
+        try:
+            layer, value = layers[..., int(tags[f"{key}_Layer"])], int(tags[f"{key}_LabelValue"])
+        except (KeyError, ValueError, IndexError) as error:
+            raise ShapeSegError(f"{subject} is damaged: a segment has no layer or label value.") from error
+        voxels[layer == value] = label
+    return Volume(voxels, ijk_to_ras_of(image))
+
+
+def _from_values(mask: Volume, subject: str) -> Volume:
+    voxels, values = np.zeros(mask.voxels.shape, np.uint8), set()
+    for plane in mask.voxels:
+        values.update(np.unique(plane[plane != 0]).tolist())
+        if len(values) > 1 and not values <= {*range(AORTA, LEFT_ILIAC + 1)}:
+            raise ShapeSegError(
+                f"{subject} has values from {min(values):g} to {max(values):g}, but a mask has one value, "
+                "or 1 for the aorta and 2 and 3 for the right and left common iliac."
+            )
+    for plane, labels in zip(mask.voxels, voxels, strict=True):
+        if plane.any():
+            labels[:] = plane if len(values) > 1 else plane > 0
+    return Volume(voxels, mask.ijk_to_ras)
+
+
+def onto_grid(labels: Volume, scan: Volume) -> tuple[Volume, tuple[str, ...]]:
+    """The nearest label at each of the scan's voxels, and a warning if that loses part of the mask."""
+    scan_to_mask = np.linalg.inv(labels.ijk_to_ras) @ scan.ijk_to_ras
+    drift = np.abs(scan_to_mask - np.eye(4))[:3] @ [*scan.voxels.shape[::-1], 1]
+    if labels.voxels.shape == scan.voxels.shape and drift.max() < _SAME_GRID_VOXELS:
+        return Volume(labels.voxels, scan.ijk_to_ras), ()
+
+    from scipy.ndimage import affine_transform
+
+    inside_ijk = scan.to_ijk(labels.to_ras(np.transpose(np.nonzero(labels.voxels))[:, ::-1]))
+    size_ijk = np.array(scan.voxels.shape[::-1])
+    share_outside = np.mean(((inside_ijk < -1) | (inside_ijk > size_ijk)).any(axis=1))
+    if share_outside > _ALL_OUTSIDE:
+        raise ShapeSegError(f"The mask does not belong to this scan: {share_outside:.0%} of it lies outside the scan.")
+    margin = labels.spacing_mm.max() / scan.spacing_mm + 1
+    low, high = np.clip([inside_ijk.min(axis=0) - margin, inside_ijk.max(axis=0) + margin + 1], 0, size_ijk).astype(int)
+    resampled = Volume(np.zeros(scan.voxels.shape, np.uint8), scan.ijk_to_ras)
+    box = resampled.crop(tuple(map(slice, low[::-1], high[::-1])))
+    box_to_mask = np.linalg.inv(labels.ijk_to_ras) @ box.ijk_to_ras
+    affine_transform(labels.voxels.T, box_to_mask, output=box.voxels.T, order=0, mode="grid-constant")
+    cut = (f"{share_outside:.0%} of the mask lies outside the scan and was left out.",)
+    return resampled, cut if share_outside > _SOME_OUTSIDE else ()

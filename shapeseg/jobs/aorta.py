@@ -1,0 +1,167 @@
+"""The aorta from end to end: a scan, its labels, the sheet and the result files. Only segmenting imports torch."""
+
+from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from importlib.util import find_spec
+from os import PathLike
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import SimpleITK as sitk
+from numpy.typing import ArrayLike
+
+from shapeseg.aorta.sheet import Landmarks, Sheet
+from shapeseg.errors import ShapeSegError
+from shapeseg.io.aorta_results import DICOM_SEG, SEGMENTATION, sheet_record, write_centerline, write_stl
+from shapeseg.io.folder import MEASUREMENTS
+from shapeseg.io.hounsfield import why_not_hounsfield
+from shapeseg.io.itk import to_image
+from shapeseg.io.mask import onto_grid, read_mask
+from shapeseg.io.results import write_measurements, write_segmentation
+from shapeseg.io.scan import ImageSource, Scan, open_scan, read_scan, without_nan
+from shapeseg.io.segments import AORTA_SEGMENTS, Segment
+from shapeseg.progress import Progress, silent
+from shapeseg.volume import Volume
+
+_DARKEST_BLOOD_HU = -50
+_MAX_DARK_SHARE = 0.25
+
+
+@dataclass(frozen=True, eq=False)
+class AortaResult:
+    labels: Volume = field(repr=False)
+    """uint8: 1 aorta, 2 right and 3 left common iliac."""
+    scan: Scan | None = field(default=None, repr=False)
+    """The CT, on the same grid, if there is one."""
+    renal_ras: np.ndarray | None = None
+    """The suggested level of the lowest renal ostium."""
+    warnings: tuple[str, ...] = ()
+    automatic: bool = False
+    """The network drew the labels."""
+
+    @cached_property
+    def mask(self) -> sitk.Image:
+        """The labels as an image on the scan's grid."""
+        return to_image(self.labels)
+
+
+class AortaMeasurements(dict[str, Any]):
+    """What measurements.json holds, by key or as attributes. `sheet` has the rows, centerlines and sections."""
+
+    def __init__(self, sheet: Sheet, warnings: Sequence[str]) -> None:
+        super().__init__(sheet_record(sheet, warnings))
+        self.sheet = sheet
+
+    def __getattr__(self, key: str) -> Any:
+        if key not in self:
+            raise AttributeError(f"There is no measurement named {key!r}.")
+        return self[key]
+
+
+def segment_aorta(
+    scan: ImageSource | Scan,
+    *,
+    series: str | None = None,
+    model: str | PathLike[str] | None = None,
+    device: str | None = None,
+    progress: Progress = silent,
+) -> AortaResult:
+    """Finds and outlines the aorta in a CT: a file, a DICOM folder or a SimpleITK image."""
+    scan = scan if isinstance(scan, Scan) else read_scan(scan, series=series)
+
+    from shapeseg.aorta.segment import segment
+
+    found = segment(scan.volume, model=Path(model) if model else None, device=device, progress=progress)
+    return AortaResult(found.labels, scan, found.renal_ras, (*scan.warnings, *found.warnings), automatic=True)
+
+
+def adopt_mask(mask: ImageSource, scan: ImageSource, *, series: str | None = None) -> AortaResult:
+    """Someone else's mask, on the scan's grid. Its shape can be measured even if the scan is no CT."""
+    opened = open_scan(scan, series=series)
+    labels, warnings = onto_grid(read_mask(mask), opened.volume)
+    if reason := why_not_hounsfield(opened.volume.voxels):
+        return AortaResult(
+            labels, warnings=(*opened.warnings, *warnings, f"Only the mask was used, as the scan {reason}")
+        )
+    ct = without_nan(opened)
+    if np.mean(ct.volume.voxels[labels.voxels > 0] < _DARKEST_BLOOD_HU) > _MAX_DARK_SHARE:
+        warnings += ("Much of the mask lies over fat or air, so it may belong to another scan or be flipped.",)
+    return AortaResult(labels, ct, warnings=(*ct.warnings, *warnings))
+
+
+def with_suggested_renal(result: AortaResult, *, model: Path | None = None, device: str | None = None) -> AortaResult:
+    if result.scan is None:
+        return result
+
+    from shapeseg.aorta.segment import suggest_renal
+
+    return replace(result, renal_ras=suggest_renal(result.scan.volume, result.labels, model=model, device=device))
+
+
+def measure_aorta(
+    mask: AortaResult | ImageSource, *, scan: ImageSource | None = None, renal_ras: ArrayLike | None = None
+) -> AortaMeasurements:
+    """The planning sheet of a mask or of `segment_aorta`'s result, which brings its scan and a suggested renal level.
+
+    `scan` adds the wall calcium. `renal_ras` is the lowest renal ostium, on which all neck values rest.
+    """
+    from shapeseg.aorta.measure import measure
+    from shapeseg.aorta.trace import trace
+
+    if not isinstance(mask, AortaResult):
+        mask = AortaResult(read_mask(mask)) if scan is None else adopt_mask(mask, scan)
+    landmarks = Landmarks(mask.renal_ras, renal_confirmed=False) if renal_ras is None else Landmarks(_point(renal_ras))
+    sheet = measure(trace(mask.labels, mask.scan.volume if mask.scan else None), landmarks)
+    if renal_ras is not None and sheet.renal_mm is None:
+        point = ", ".join(f"{value:g}" for value in _point(renal_ras))
+        raise ShapeSegError(f"The renal point ({point}) lies outside the aorta; give it in RAS millimetres, not LPS.")
+    return AortaMeasurements(sheet, mask.warnings)
+
+
+def write_aorta(folder: Path, result: AortaResult, sheet: Sheet, *, name: str) -> None:
+    """Into an existing folder, which `shapeseg.io.folder.staged` makes all-or-nothing. `name` heads the report."""
+    from shapeseg.aorta.surface import surface
+    from shapeseg.report.aorta import aorta_report
+
+    with ThreadPoolExecutor(1) as pool:
+        # Compressing releases the interpreter's lock.
+        compressing = pool.submit(write_segmentation, folder / SEGMENTATION, result.labels, [_present(result.labels)])
+        write_stl(folder / "aorta.stl", surface(result.labels))
+        write_centerline(folder / "centerline.mrk.json", sheet)
+        scan = result.scan.volume if result.scan else None
+        report = aorta_report(sheet, scan, name=name, warnings=result.warnings)
+        (folder / "report.html").write_text(report, encoding="utf-8", errors="backslashreplace")
+        compressing.result()
+    write_measurements(folder / MEASUREMENTS, sheet_record(sheet, [*result.warnings, *_export_dicom(folder, result)]))
+
+
+def _export_dicom(folder: Path, result: AortaResult) -> list[str]:
+    """A header that is good enough to read may be too poor to refer to. That costs only this file, with a warning."""
+    if result.scan is None or not result.scan.dicom_frames:
+        return []
+    if find_spec("highdicom") is None:
+        return [f"{DICOM_SEG} was not written, as highdicom is not installed (pip install highdicom)."]
+
+    from shapeseg.io.dicom_seg import write_dicom_seg
+
+    try:
+        write_dicom_seg(folder / DICOM_SEG, result.labels, result.scan.dicom_frames, automatic=result.automatic)
+    except (AttributeError, KeyError, TypeError, ValueError) as error:
+        (folder / DICOM_SEG).unlink(missing_ok=True)
+        return [f"{DICOM_SEG} was not written, as the scan's DICOM headers don't allow it: {error}"]
+    return []
+
+
+def _present(labels: Volume) -> dict[int, Segment]:
+    drawn = [plane for plane in labels.voxels if plane.any()]
+    return {label: segment for label, segment in AORTA_SEGMENTS.items() if any((p == label).any() for p in drawn)}
+
+
+def _point(renal_ras: ArrayLike) -> np.ndarray:
+    point = np.asarray(renal_ras, float)
+    if point.shape != (3,) or not np.isfinite(point).all():
+        raise ShapeSegError("The renal point must be three numbers: R, A and S in millimetres.")
+    return point

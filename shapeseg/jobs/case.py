@@ -1,0 +1,75 @@
+"""One input to one folder of results, as the command line and cohorts run it."""
+
+from collections.abc import Callable, Mapping
+from concurrent.futures import ThreadPoolExecutor, wait
+from dataclasses import dataclass
+from importlib import import_module
+from pathlib import Path
+from typing import Literal
+
+from shapeseg.errors import ShapeSegError
+from shapeseg.io.folder import staged
+from shapeseg.progress import Progress, silent
+
+_HEADER_CHECKS_S = 0.2
+
+
+@dataclass(frozen=True)
+class Job:
+    kind: Literal["aorta", "chest"]
+    model: Path | None = None
+    device: str | None = None
+    series: str | None = None
+    mask: Path | None = None
+    renal_ras: tuple[float, ...] | None = None
+
+    def run(self, source: Path, folder: Path, progress: Progress = silent, extras: Mapping[str, str] = {}) -> None:
+        """`extras` are small text files that must arrive together with the results."""
+        progress(0.0, "Reading")
+        write = self._aorta(source, progress) if self.kind == "aorta" else self._chest(source, progress)
+        progress(1.0, "Writing")
+        with staged(folder, replaces=["aorta.seg.dcm"] if self.kind == "aorta" else []) as scratch:
+            write(scratch)
+            for name, text in extras.items():
+                (scratch / name).write_text(text, encoding="utf-8")
+
+    def _aorta(self, source: Path, progress: Progress) -> Callable[[Path], None]:
+        from shapeseg.io.scan import read_scan
+        from shapeseg.jobs import aorta
+
+        if self.mask:
+            result = aorta.adopt_mask(self.mask, source, series=self.series)
+            if self.renal_ras is None:
+                result = aorta.with_suggested_renal(result, model=self.model, device=self.device)
+        else:
+            with ThreadPoolExecutor(1) as pool:
+                reading = pool.submit(read_scan, source, series=self.series)
+                # A large scan takes as long to read as torch does to load. A bad header shouldn't wait for either.
+                if wait([reading], _HEADER_CHECKS_S).not_done:
+                    import_module("shapeseg.aorta.segment")
+            result = aorta.segment_aorta(reading.result(), model=self.model, device=self.device, progress=progress)
+        progress(1.0, "Measuring")
+        sheet = aorta.measure_aorta(result, renal_ras=self.renal_ras).sheet
+        return lambda folder: aorta.write_aorta(folder, result, sheet, name=source.absolute().name)
+
+    def _chest(self, source: Path, progress: Progress) -> Callable[[Path], None]:
+        from shapeseg.jobs import chest
+
+        result = chest.fit_chest(source, model=self.model, device=self.device, progress=progress)
+        return lambda folder: chest.write_chest(result, folder)
+
+
+def one_line(error: BaseException) -> str:
+    """What the user is told about any failure."""
+    if isinstance(error, ShapeSegError):
+        message = str(error)
+    elif isinstance(error, MemoryError) or "allocate memory" in str(error):
+        message = "There is not enough memory for this input; crop it or close other programs."
+    else:
+        message = f"The run failed unexpectedly ({type(error).__name__}: {error})."
+    return printable(message)
+
+
+def printable(text: str) -> str:
+    """File names and DICOM headers can hold line breaks and terminal escapes."""
+    return "".join(character if character.isprintable() else " " for character in text).strip()
