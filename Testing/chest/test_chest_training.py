@@ -23,8 +23,9 @@ from shapeseg_training.chest.draws import Draws
 from shapeseg_training.chest.examples import labelled_examples
 from shapeseg_training.chest.losses import Outlines
 from shapeseg_training.chest.mask_fitting import fit_to_mask
-from shapeseg_training.chest.scores import dice, surface_distance
+from shapeseg_training.chest.scores import surface_distance
 from shapeseg_training.chest.shape_statistics import read_shapes
+from shapeseg_training.metrics import dice
 from shapeseg_training.trainer import Schedule, train
 
 FILM, TRUTH = chest_phantom()

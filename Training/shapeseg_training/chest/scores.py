@@ -7,12 +7,9 @@ from shapeseg.chest.structures import STRUCTURES, Structure
 from shapeseg.io.landmark_table import to_number
 from shapeseg_training.chest.dataset import Case
 from shapeseg_training.chest.mask_fitting import mask_outline, resample
+from shapeseg_training.metrics import dice
 
 OUTLINE_SAMPLES = 600
-
-
-def dice(first: np.ndarray, second: np.ndarray) -> float:
-    return float(2 * (first & second).sum() / (first.sum() + second.sum()))
 
 
 def surface_distance(first: np.ndarray, second: np.ndarray) -> float:
