@@ -37,7 +37,7 @@ def follow(tube: Tube, rough: Path, mask: Volume) -> Branch:
         targets_ras[~good] = path.points_ras[~good]
         for end, forks in ((0, tube.forks_at_start), (-1, tube.forks_at_end)):
             if forks:
-                targets_ras[end], weights[end] = anchors_ras[end], 0.5
+                targets_ras[end], weights[end] = anchors_ras[end], 1.0
         radius_mm = np.interp(path.distance_mm, path.distance_mm[good], typical_mm[good])
         radius_mm = ndimage.gaussian_filter1d(radius_mm, 1.5, mode="nearest")
         width_mm = np.maximum(CURVE_SMOOTHING * radius_mm, max(2.5, 0.7 * slice_mm))

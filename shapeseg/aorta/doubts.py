@@ -1,7 +1,6 @@
 """What a mask's own shape says about where it may be wrong."""
 
 import numpy as np
-from scipy import ndimage
 
 from shapeseg.aorta.vessels import Branch, Vessels
 
@@ -14,7 +13,7 @@ CUT_SAC = "The sac is cut by the edge of the scan or the mask, so it may be wide
 
 def stretch_doubts(branch: Branch, start_mm: float, end_mm: float) -> tuple[str, ...]:
     among = branch.between(start_mm, end_mm)
-    return tuple(text for text, where in ((GAP, branch.in_gap), (JUMP, _jumps(branch))) if where[among].any())
+    return tuple(text for text, where in ((GAP, branch.in_gap), (JUMP, branch.jumps)) if where[among].any())
 
 
 def widest_doubts(branch: Branch, index: int, among: np.ndarray, open_ends: tuple[bool, bool]) -> tuple[str, ...]:
@@ -25,7 +24,7 @@ def widest_doubts(branch: Branch, index: int, among: np.ndarray, open_ends: tupl
     if branch.in_gap[among].any():
         doubts.append(GAP)
     at_mm = branch.distance_mm[index]
-    if _jumps(branch)[branch.between(at_mm - 10, at_mm + 10)].any():
+    if branch.jumps[branch.between(at_mm - 10, at_mm + 10)].any():
         doubts.append(JUMP)
     if branch.minor_mm[index] < 0.6 * branch.major_mm[index]:
         doubts.append("This section is unusually flat; check that the mask holds no neighbouring structure.")
@@ -48,20 +47,10 @@ def mask_warnings(vessels: Vessels) -> list[str]:
         if branch.in_gap.any():
             gap_mm = branch.in_gap.sum()
             warnings.append(f"The mask is in pieces: the centerline bridges {gap_mm} mm of the {name.lower()}.")
-    if (jumps := _jumps(vessels.aorta)).any():
+    if (jumps := vessels.aorta.jumps).any():
         level_mm = vessels.aorta.points_ras[jumps.argmax(), 2]
         warnings.append(f"The aorta's area jumps near S = {level_mm:.0f} mm; check the outline there.")
     return warnings
-
-
-def _jumps(branch: Branch) -> np.ndarray:
-    """Steps, and short notches or bulges, that are sharper than a vessel's."""
-    if not branch.whole.any():
-        return branch.whole
-    widths_mm = np.interp(branch.distance_mm, branch.distance_mm[branch.whole], branch.equivalent_mm[branch.whole])
-    step = ndimage.maximum_filter1d(widths_mm, 3) > 1.4 * ndimage.minimum_filter1d(widths_mm, 3)
-    around_mm = ndimage.median_filter(widths_mm, 31, mode="nearest")
-    return step | (widths_mm < 0.75 * around_mm) | (widths_mm > 1.3 * around_mm)
 
 
 def _sac_is_cut(branch: Branch, among: np.ndarray, open_ends: tuple[bool, bool]) -> bool:

@@ -8,6 +8,7 @@ from scipy import ndimage
 from scipy.sparse import coo_array
 from scipy.sparse.csgraph import dijkstra
 from scipy.spatial import KDTree
+from scipy.spatial.distance import cdist
 
 from shapeseg.aorta.vessels import arc_lengths
 from shapeseg.volume import Volume
@@ -87,14 +88,19 @@ class Graph:
             nodes.append(parents[nodes[-1]])
         return np.array(nodes[::-1])
 
-    def heaviest(self, parents: np.ndarray) -> np.ndarray:
+    def heaviest(self, parents: np.ndarray, counted: np.ndarray | bool = True) -> np.ndarray:
         """The nodes of the longest way from a root, where a wide vessel counts for more than a thin one."""
         points_ras = self.nodes.points_ras
         weights = np.linalg.norm(points_ras - points_ras[parents], axis=1) * np.minimum(self.nodes.depth_mm, 8) ** 2
-        above = parents
+        weights, above = weights * counted, parents
         for _ in range(12):
             weights, above = weights + weights[above], above[above]
         return self.walk(parents, int(weights.argmax()))
+
+    def away_from(self, nodes: np.ndarray) -> np.ndarray:
+        """Which nodes lie outside the vessel that runs along some."""
+        balls = self.nodes[nodes[::-2]]
+        return (cdist(self.nodes.points_ras, balls.points_ras) > 1.2 * balls.depth_mm + 2).all(axis=1)
 
     def main_line(self) -> tuple[np.ndarray, np.ndarray]:
         """The nodes of the heaviest way between any two ends, and the tree from its first node."""

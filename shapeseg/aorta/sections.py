@@ -50,8 +50,10 @@ def cut(tube: Tube, points_ras: np.ndarray, normals_ras: np.ndarray, depth_mm: n
     frames_ras = np.stack([np.cross(second, normals_ras), second, normals_ras], axis=1)
     directions_ras = ray_directions(rays) @ frames_ras[:, :2]
     radii_mm, leaves_scan = tube.wall.cast(points_ras, directions_ras)
+    shared = np.zeros(len(points_ras), bool)
     if tube.twin is not None:
-        radii_mm = np.minimum(radii_mm, _to_partition(points_ras, directions_ras, depth_mm, tube.twin))
+        to_partition_mm, shared = _against_twin(points_ras, directions_ras, depth_mm, tube.twin)
+        radii_mm = np.minimum(radii_mm, to_partition_mm)
 
     empty, at_edge = radii_mm.max(axis=1) == 0, leaves_scan.any(axis=1)
     partial = empty | at_edge
@@ -66,13 +68,13 @@ def cut(tube: Tube, points_ras: np.ndarray, normals_ras: np.ndarray, depth_mm: n
         fades = ~tube.wall.inside(points_ras[near, None] + 0.8 * spokes_ras[near] + outwards_ras).all(axis=1)
         partial[near] |= np.logical_and.accumulate((fades | partial[near])[order])[order]
     if tube.parent is not None:
-        partial |= _shared_with_parent(tube.parent, points_ras[:, None] + spokes_ras, distance_mm)
-    filled = np.flatnonzero(~empty)
-    in_gap = (
-        empty
-        & (np.arange(len(empty)) > filled.min(initial=len(empty)))
-        & (np.arange(len(empty)) < filled.max(initial=0))
-    )
+        # An iliac's first sections still reach into the aorta or the other iliac.
+        below_mm = (points_ras[:, None] + spokes_ras - tube.parent.points_ras[-1]) @ tube.parent.frames_ras[-1, 2]
+        shared |= (below_mm.min(axis=1) < 0) | (distance_mm < 6)
+        partial |= np.logical_and.accumulate(shared & (distance_mm < 25))
+    # The line may graze the crotch at the bifurcation, which is no gap.
+    solid = ~empty & (distance_mm >= 12 * tube.forks_at_start)
+    in_gap = empty & np.logical_or.accumulate(solid) & np.logical_or.accumulate(solid[::-1])[::-1]
     return Cuts(frames_ras, radii_mm, at_edge, in_gap, partial)
 
 
@@ -83,6 +85,10 @@ def make_branch(tube: Tube, points_ras: np.ndarray, cuts: Cuts, slice_mm: float)
     if not partial.all():
         nearest = ndimage.distance_transform_edt(partial, return_distances=False, return_indices=True)[0]
         radii_mm = smooth_wall(_without_side_branches(radii_mm[nearest]), slice_mm)
+        # Blur draws a curved wall inwards, by half its variance along the wall times the curvature.
+        along_wall_ras = np.roll(ray_directions(RAYS), RAYS // 4, axis=0) @ cuts.frames_ras[:, :2]
+        variance_mm2 = ((along_wall_ras @ tube.wall.blur_ras) ** 2).sum(axis=2)
+        radii_mm += variance_mm2 / (2 * np.maximum(radii_mm.mean(axis=1, keepdims=True), 3))
     if tube.forks_at_end:
         partial = partial | _two_lobed(radii_mm)
     return Branch(points_ras, cuts.frames_ras, radii_mm, ~partial, cuts.at_edge, cuts.in_gap)
@@ -112,27 +118,27 @@ def smooth_wall(radii_mm: np.ndarray, slice_mm: float) -> np.ndarray:
 
 
 def _without_side_branches(radii_mm: np.ndarray) -> np.ndarray:
-    opened = ndimage.grey_opening(radii_mm, (BRANCH_WIDTH_MM, 1), mode="nearest")
-    # The height alone would also take the top off a short, steep sac; a branch rises steeply all round.
-    steep = np.abs(np.gradient(radii_mm, axis=0)) > 2.0 if len(radii_mm) > 1 else False
-    seeds = ndimage.maximum_filter(
-        steep & (radii_mm - opened > BRANCH_HEIGHT_MM), (BRANCH_WIDTH_MM, 7), mode=("nearest", "wrap")
+    """Levels the spikes that are narrow both along and around the vessel, where rays ran into a branch."""
+    around = radii_mm.shape[1] // 5 | 1
+    level_mm = np.maximum(
+        ndimage.grey_opening(radii_mm, (BRANCH_WIDTH_MM, 1), mode="nearest"),
+        ndimage.grey_opening(radii_mm, (1, around), mode="wrap"),
     )
-    return np.where(seeds, opened, radii_mm)
+    spikes = radii_mm - level_mm > BRANCH_HEIGHT_MM
+    return np.where(
+        ndimage.maximum_filter(spikes, (BRANCH_WIDTH_MM, around), mode=("nearest", "wrap")), level_mm, radii_mm
+    )
 
 
-def _to_partition(points_ras: np.ndarray, directions_ras: np.ndarray, depth_mm: np.ndarray, twin: Path) -> np.ndarray:
-    """How far each ray runs to the plane that parts this iliac from the other."""
+def _against_twin(
+    points_ras: np.ndarray, directions_ras: np.ndarray, depth_mm: np.ndarray, twin: Path
+) -> tuple[np.ndarray, np.ndarray]:
+    """How far each ray runs to the plane that parts this iliac from the other, and where the two overlap."""
     gaps_mm, nearest = KDTree(twin.points_ras).query(points_ras)
     towards = np.einsum("nmi,ni->nm", directions_ras, unit(twin.points_ras[nearest] - points_ras))
     share_mm = np.maximum(gaps_mm * depth_mm / (depth_mm + twin.depth_mm[nearest]), 1.1 * depth_mm)
-    return share_mm[:, None] / np.maximum(towards, 1e-6)
-
-
-def _shared_with_parent(parent: Branch, contours_ras: np.ndarray, distance_mm: np.ndarray) -> np.ndarray:
-    """The first sections of an iliac, which still reach into the aorta."""
-    above = ((contours_ras - parent.points_ras[-1]) @ parent.frames_ras[-1, 2]).min(axis=1) < 0
-    return np.logical_and.accumulate(above & (distance_mm < 25)) | (distance_mm < 6)
+    overlap = gaps_mm < np.median(depth_mm) + np.median(twin.depth_mm)
+    return share_mm[:, None] / np.maximum(towards, 1e-6), overlap
 
 
 def _two_lobed(radii_mm: np.ndarray) -> np.ndarray:

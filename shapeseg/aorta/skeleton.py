@@ -17,7 +17,7 @@ MOST_NODES = 25_000
 SMALLEST_AORTA_ML, LARGEST_AORTA_ML = 1.0, 4000.0
 SMALLEST_ILIAC_ML = 0.15
 WIDEST_GAP_MM = 40.0
-MOST_PIECES = 30
+MOST_PIECES, MOST_TWIGS = 30, 16
 
 
 @dataclass(frozen=True, eq=False)
@@ -176,9 +176,13 @@ def _found_fork(graph: Graph, line: np.ndarray, parents: np.ndarray) -> tuple[Pa
     best_score, ends = 0.0, None
     parents = parents.copy()
     parents[line] = line
-    for _ in range(12):
-        twig = graph.heaviest(parents)
+    unexplored = graph.away_from(line)
+    for _ in range(MOST_TWIGS):
+        twig = graph.heaviest(parents, unexplored)
+        if unexplored[twig].sum() < 2:
+            break
         parents[twig] = twig
+        unexplored &= graph.away_from(twig)
         if twig[0] not in line:
             continue
         joint = int(np.flatnonzero(line == twig[0])[0])
@@ -193,7 +197,7 @@ def _found_fork(graph: Graph, line: np.ndarray, parents: np.ndarray) -> tuple[Pa
     one, other = (graph.nodes[graph.walk(parents, int(graph.nodes.to(end).argmin()))] for end in ends[1:])
     across, middles = _between(one, other, graph)
     # The vessel has split where a waist forms between the two paths.
-    split = int(np.argmax(middles.depth_mm < 0.6 * np.minimum(one.depth_mm, other.depth_mm[across])))
+    split = int(np.argmax(middles.depth_mm < 0.75 * np.minimum(one.depth_mm, other.depth_mm[across])))
     if split < 2:
         return None
     fork = middles[split : split + 1]

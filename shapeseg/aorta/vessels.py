@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
+from scipy import ndimage
 
 
 @dataclass(frozen=True, eq=False)
@@ -73,6 +74,16 @@ class Branch:
     @cached_property
     def equivalent_mm(self) -> np.ndarray:
         return self._where_whole(2 * np.sqrt((self.radii_mm**2).mean(axis=1)))
+
+    @cached_property
+    def jumps(self) -> np.ndarray:
+        """Where the area has a step, or a short notch or bulge, that is sharper than a vessel's."""
+        if not self.whole.any():
+            return self.whole
+        widths_mm = np.interp(self.distance_mm, self.distance_mm[self.whole], self.equivalent_mm[self.whole])
+        step = ndimage.maximum_filter1d(widths_mm, 3) > 1.4 * ndimage.minimum_filter1d(widths_mm, 3)
+        around_mm = ndimage.median_filter(widths_mm, 31, mode="nearest")
+        return step | (widths_mm < 0.75 * around_mm) | (widths_mm > 1.3 * around_mm)
 
     @cached_property
     def volume_ml(self) -> np.ndarray:

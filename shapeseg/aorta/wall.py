@@ -22,6 +22,8 @@ class Wall:
     field: Volume
     view_kji: np.ndarray
     """2 × 3: the outermost voxel centres of the scan in the field's indices, or infinite where no vessel is cut."""
+    blur_ras: np.ndarray
+    """3 × 3: as columns, the standard deviations by which the mask was smoothed along its axes."""
 
     def inside(self, points_ras: np.ndarray) -> np.ndarray:
         return self._sample(self.field.to_ijk(points_ras)[..., ::-1]) > 0
@@ -113,7 +115,11 @@ def find_wall(labels: Volume) -> Wall:
     first = (step - 1) / 2
     view = (np.array([np.zeros(3), np.array(mask.shape) - 1]) - first) / step
     touched = np.array([[mask.take(end, axis).any() for axis in range(3)] for end in (0, -1)])
-    return Wall(regridded(labels, field, first, step), np.where(touched, view, [[-np.inf], [np.inf]]))
+    field_grid = regridded(labels, field, first, step)
+    # Interpolating between slices, and then between the field's voxels, blurs too.
+    spread_mm = np.sqrt(blur_mm**2 + spacing_mm**2 * ((step < 1) + step**2) / 6)
+    blur_ras = labels.ijk_to_ras[:3, :3] * (spread_mm / spacing_mm)[::-1]
+    return Wall(field_grid, np.where(touched, view, [[-np.inf], [np.inf]]), blur_ras)
 
 
 def _block_mean(values: np.ndarray, step: np.ndarray) -> np.ndarray:
