@@ -46,8 +46,7 @@ class Module(ScriptedLoadableModule):
     def _show_phantom(self, _source: object) -> None:
         from shapeseg_slicer.nodes import volume_node
 
-        slicer.util.setSliceViewerLayers(background=volume_node(self.make_phantom(), self.sample))
-        slicer.app.applicationLogic().FitSliceToBackground()
+        slicer.util.setSliceViewerLayers(background=volume_node(self.make_phantom(), self.sample), fit=True)
 
     def _wake(self, *_event: object) -> None:
         """A loaded result answers to drags and edits even if the user never opens the module."""

@@ -86,7 +86,8 @@ def add_segments(segmentation: Node, labels: Volume, segments: Mapping[int, Segm
             image.SetImageToWorldMatrix(ijk_to_local)
             image.GetPointData().SetScalars(numpy_to_vtk(mask.astype(np.uint8).ravel(), deep=True))
             name = segmentation.AddSegmentFromBinaryLabelmapRepresentation(image, segment.name, list(segment.colour))
-            segmentation.GetSegmentation().GetSegment(name).SetTerminology(segment.terminology)
+            added = segmentation.GetSegmentation().GetSegment(name)
+            added.SetTag(added.GetTerminologyEntryTagName(), segment.terminology)
 
 
 def style_markup(node: Node, colour: Sequence[float], *, glyph_scale: float, draggable: bool = False) -> None:

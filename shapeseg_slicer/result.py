@@ -50,10 +50,7 @@ class Result(slicer.util.VTKObservationMixin, ABC):
         self.on_change: Callable[[], None] = lambda: None
         self.on_grab: Callable[[], None] = lambda: None
         self.on_release: Callable[[], None] = lambda: None
-        self._drawing = self._dragging = False
-        self._settle = qt.QTimer()
-        self._settle.setSingleShot(True)
-        self._settle.connect("timeout()", self._settled)
+        self._drawing = self._dragging = self._settling = False
 
     @classmethod
     def new_record(cls, title: str, state: dict[str, Any], **inputs: Node | None) -> Node:
@@ -149,7 +146,7 @@ class Result(slicer.util.VTKObservationMixin, ABC):
 
     def detach(self) -> None:
         self.removeObservers()
-        self._settle.stop()
+        self._settling = False
 
     def remove(self) -> None:
         self.detach()
@@ -174,7 +171,8 @@ class Result(slicer.util.VTKObservationMixin, ABC):
 
     def inputs_changed(self, *_event: object) -> None:
         # Events come in bursts, and hardening a transform takes a node through a wrong place, so look afterwards.
-        self._settle.start(0)
+        self._settling = True
+        qt.QTimer.singleShot(0, self._settled)
 
     def check_inputs(self) -> None:
         """Mark the numbers stale if what they were made from has really changed; events also come for less."""
@@ -236,6 +234,9 @@ class Result(slicer.util.VTKObservationMixin, ABC):
         self.on_release()
 
     def _settled(self) -> None:
+        if not self._settling:
+            return
+        self._settling = False
         self.check_inputs()
         if not (self._dragging or self.stale):
             self.follow_points()

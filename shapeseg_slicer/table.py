@@ -49,17 +49,24 @@ class LinesTable:
         table.setSelectionMode(qt.QAbstractItemView.SingleSelection)
         table.showGrid = False
         table.minimumHeight = 260
-        for header in (table.verticalHeader(), table.horizontalHeader()):
-            header.hide()
-            header.setSectionResizeMode(qt.QHeaderView.ResizeToContents)
+        table.verticalHeader().hide()
+        table.horizontalHeader().minimumSectionSize = 1
+        table.horizontalHeader().hide()
         table.horizontalHeader().setSectionResizeMode(0, qt.QHeaderView.Stretch)
 
     def show(self, lines: Sequence[Line]) -> None:
         rows = table_rows(lines)
+        if rows == self.rows:
+            return
+        # Left to fit their contents, all rows would be measured again after every cell.
+        self.widget.verticalHeader().setSectionResizeMode(qt.QHeaderView.Fixed)
         self.widget.setRowCount(len(rows))
         for index, row in enumerate(rows):
             if self.rows[index : index + 1] != [row]:
                 self._fill(index, row)
+        self.widget.resizeColumnToContents(1)
+        self.widget.resizeColumnToContents(2)
+        self.widget.verticalHeader().setSectionResizeMode(qt.QHeaderView.ResizeToContents)
         self.rows = rows
 
     def _fill(self, index: int, row: TableRow) -> None:

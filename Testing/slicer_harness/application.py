@@ -36,6 +36,22 @@ def offer_module(name, **members):
     return module
 
 
+@vtk.calldata_type(vtk.VTK_OBJECT)
+def add_hierarchy_item(scene, _event, node):
+    """This and the next are the work of the application's subject hierarchy plugins."""
+    if node.IsA("vtkMRMLDisplayableNode") and not (node.GetHideFromEditors() or scene.IsImporting()):
+        hierarchy = scene.GetSubjectHierarchyNode()
+        hierarchy.CreateItem(hierarchy.GetSceneItemID(), node)
+
+
+@vtk.calldata_type(vtk.VTK_OBJECT)
+def remove_hierarchy_item(scene, _event, node):
+    if not (scene.IsClosing() or scene.IsImporting()) and (
+        item := scene.GetSubjectHierarchyNode().GetItemByDataNode(node)
+    ):
+        scene.GetSubjectHierarchyNode().RemoveItem(item, False, False)
+
+
 class Application:
     def __init__(self):
         self.qt = QtWidgets.QApplication.instance() or QtWidgets.QApplication([])
@@ -82,6 +98,8 @@ class Application:
         self.bundles.SetMRMLScene(self.scene)
         self.bundles.GetCacheManager().SetRemoteCacheDirectory(tempfile.mkdtemp(dir=self.folder.name))
         self.bundles.AddDataIOToScene()
+        self.scene.AddObserver(self.scene.NodeAddedEvent, add_hierarchy_item)
+        self.scene.AddObserver(self.scene.NodeAboutToBeRemovedEvent, remove_hierarchy_item)
         slicer.modules = SimpleNamespace()
         for name, kind in LOGICS.items():
             logic = kind()
@@ -142,6 +160,7 @@ class Application:
             applicationName="Slicer",
             applicationLogic=lambda: self.logic,
             connect=lambda signature, slot: self.slots[signature].append(slot),
+            layoutManager=lambda: SimpleNamespace(mrmlSliceLogics=self.logic.GetSliceLogics),
             moduleManager=lambda: SimpleNamespace(module=self.modules.get),
             pauseRender=lambda: self._pause_render(1),
             processEvents=self.qt.processEvents,

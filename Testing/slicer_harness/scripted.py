@@ -9,6 +9,7 @@ import slicer
 from PySide6 import QtWidgets
 
 from slicer_harness.pythonqt import QtObject
+from slicer_harness.widgets import qMRMLNodeComboBox
 
 
 class ScriptedLoadableModule:
@@ -70,6 +71,9 @@ class LoadedModule:
     def close_widget(self):
         if self.widget:
             self.widget.cleanup()
+            for selector in self.widget.parent.native.findChildren(qMRMLNodeComboBox):
+                selector.blockSignals(True)
+                selector.setMRMLScene(None)
             self.widget.parent.close()
             self.widget = None
 

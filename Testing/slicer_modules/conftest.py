@@ -10,6 +10,9 @@ from slicer_harness import app
 from slicer_harness.application import VIEW_SIZE
 from slicer_harness.views import SliceView, ThreeDView
 
+# Slicer logs this on loading any scene with an oblique slice view, which it then restores correctly.
+HARMLESS = "invalid orientation preset name: Reformat"
+
 app.start(Path(__file__).parents[2])
 
 
@@ -33,7 +36,7 @@ def strict_scene(monkeypatch):
     vtk.vtkOutputWindow.SetInstance(earlier_log)
     if raised:
         raise raised[0]
-    assert "ERROR" not in log.GetOutput(), log.GetOutput()
+    assert not [entry for entry in log.GetOutput().split("\n\n") if "ERROR" in entry and HARMLESS not in entry]
     assert app.paused_renders == 0
 
 
