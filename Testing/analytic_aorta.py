@@ -77,7 +77,7 @@ class Aorta:
 
     @property
     def truth(self):
-        major, minor, offset = self.profile
+        major, minor, _ = self.profile
         along = np.r_[0, np.linalg.norm(np.diff(self.centerline, axis=0), axis=1).cumsum()]
         renal = np.interp(self.renal_s, self.s, along)
         end = along[np.argmax(major + minor > 1.1 * self.neck_mm)]

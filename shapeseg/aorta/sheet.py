@@ -6,7 +6,7 @@ import numpy as np
 
 from shapeseg.aorta.vessels import Section, Vessels
 
-UNCONFIRMED = "Rests on a suggested renal level that nobody has confirmed."
+UNCONFIRMED = "Rests on an unconfirmed renal suggestion."
 
 
 @dataclass(frozen=True, eq=False)
