@@ -40,7 +40,15 @@ def sheet_record(sheet: Sheet, warnings: Sequence[str]) -> dict[str, Any]:
     renal_ras = sheet.landmarks.renal_ras if sheet.renal_mm is not None else None
     values = [None] * 4 if renal_ras is None else [*renal_ras.round(2).tolist(), sheet.landmarks.renal_confirmed]
     renal_rows = [
-        Row(key, key, "", value, "", reason="No renal level is known." if value is None else "")
+        Row(
+            key,
+            key,
+            group="",
+            unit="",
+            definition="",
+            value=value,
+            reason="No renal level is known." if value is None else "",
+        )
         for key, value in zip((*_RENAL_KEYS, "renal_confirmed"), values, strict=True)
     ]
     return flat_record([*sheet.rows, *renal_rows], [*warnings, *sheet.warnings])

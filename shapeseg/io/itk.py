@@ -1,5 +1,7 @@
 """Between SimpleITK images, which are in LPS, and volumes, which are in RAS."""
 
+from pathlib import Path
+
 import numpy as np
 import SimpleITK as sitk
 
@@ -21,6 +23,15 @@ class _Pixels:
 def view_pixels(image: sitk.Image) -> np.ndarray:
     """A read-only view that is safe to keep."""
     return np.asarray(_Pixels(image))
+
+
+def read_information(path: Path, image_io: str) -> sitk.ImageFileReader:
+    """A reader that has seen the header alone."""
+    reader = sitk.ImageFileReader()
+    reader.SetImageIO(image_io)
+    reader.SetFileName(str(path))
+    reader.ReadImageInformation()
+    return reader
 
 
 def ijk_to_ras_of(image: sitk.Image | sitk.ImageFileReader) -> np.ndarray:

@@ -1,31 +1,34 @@
 """An aorta mask that someone else made, as our labels on the scan's grid."""
 
-from pathlib import Path
-
 import numpy as np
 import SimpleITK as sitk
 
 from shapeseg.aorta.labels import AORTA, LEFT_ILIAC
 from shapeseg.errors import ShapeSegError
 from shapeseg.io.itk import ijk_to_ras_of, view_pixels
-from shapeseg.io.scan import ImageSource, check_volume
+from shapeseg.io.scan import ImageSource, as_path, check_volume
 from shapeseg.io.segments import aorta_label_named
-from shapeseg.io.volume_file import read_image, read_volume, volume_suffix
+from shapeseg.io.volume_file import read_with_metadata
 from shapeseg.volume import Volume
 
+_IS_SEGMENTATION = "Segment0_Name"
 _SAME_GRID_VOXELS = 0.01
 _SOME_OUTSIDE, _ALL_OUTSIDE = 0.02, 0.9
 
 
 def read_mask(source: ImageSource) -> Volume:
     """uint8 labels, never empty. A Slicer segmentation is read by its segments' names, anything else by its values."""
-    subject = "The mask"
-    if not isinstance(source, sitk.Image | Volume):
-        path = Path(source)
+    subject, tags = "The mask", {}
+    if isinstance(source, sitk.Image):
+        tags = {key: source.GetMetaData(key) for key in source.GetMetaDataKeys()}
+        if _IS_SEGMENTATION in tags and source.GetDimension() == 3:
+            source = Volume(view_pixels(source), ijk_to_ras_of(source))
+    elif not isinstance(source, Volume):
+        path = as_path(source)
         subject = f"The mask '{path.name}'"
-        source = read_image(path, layered=True) if volume_suffix(path) == ".nrrd" else read_volume(path)
-    if isinstance(source, sitk.Image) and source.HasMetaDataKey("Segment0_Name") and source.GetDimension() == 3:
-        labels = check_volume(_from_segments(source, subject), subject)
+        source, tags = read_with_metadata(path, layered=True)
+    if isinstance(source, Volume) and _IS_SEGMENTATION in tags:
+        labels = check_volume(_from_segments(source, tags, subject), subject)
     else:
         labels = _from_values(check_volume(source, subject), subject)
     if not labels.voxels.any():
@@ -33,14 +36,13 @@ def read_mask(source: ImageSource) -> Volume:
     return labels
 
 
-def _from_segments(image: sitk.Image, subject: str) -> Volume:
-    tags = {key: image.GetMetaData(key) for key in image.GetMetaDataKeys()}
+def _from_segments(mask: Volume, tags: dict[str, str], subject: str) -> Volume:
     keys = [key.removesuffix("_Name") for key in tags if key.startswith("Segment") and key.endswith("_Name")]
     labels_of = {key: label for key in keys if (label := aorta_label_named(tags[f"{key}_Name"]))}
     if not labels_of and len(keys) > 1:
         names = ", ".join(f"'{tags[f'{key}_Name']}'" for key in keys[:8])
         raise ShapeSegError(f"{subject} has several segments ({names}) and none is named 'aorta'; rename that one.")
-    layers = view_pixels(image).reshape(*image.GetSize()[::-1], -1)
+    layers = mask.voxels.reshape(*mask.voxels.shape[:3], -1)
     voxels = np.zeros(layers.shape[:3], np.uint8)
     for key, label in sorted((labels_of or {keys[0]: AORTA}).items(), key=lambda entry: entry[1]):
         try:
@@ -48,7 +50,7 @@ def _from_segments(image: sitk.Image, subject: str) -> Volume:
         except (KeyError, ValueError, IndexError) as error:
             raise ShapeSegError(f"{subject} is damaged: a segment has no layer or label value.") from error
         voxels[layer == value] = label
-    return Volume(voxels, ijk_to_ras_of(image))
+    return Volume(voxels, mask.ijk_to_ras)
 
 
 def _from_values(mask: Volume, subject: str) -> Volume:

@@ -4,17 +4,15 @@ ITK's reader takes a cut or corrupt file for a whole one, and turns NaN into 0 a
 only places the grid, as it does in Slicer, and the voxels are read here.
 """
 
-import gzip
-import zlib
 from io import BufferedIOBase
 from pathlib import Path
 
 import numpy as np
-import SimpleITK as sitk
 
 from shapeseg.errors import ShapeSegError
-from shapeseg.io.itk import ijk_to_ras_of
-from shapeseg.io.limits import check_grid, check_shape, check_spacing, cut_short
+from shapeseg.io.itk import ijk_to_ras_of, read_information
+from shapeseg.io.limits import check_grid, check_shape, check_spacing
+from shapeseg.io.voxel_stream import inflated, read_voxels
 from shapeseg.volume import Volume
 
 _FIELDS = {
@@ -34,32 +32,32 @@ _FIELDS = {
 _HEADER = np.dtype(_FIELDS)  # type: ignore[call-overload]
 _VOXEL_TYPES = {2: "u1", 4: "i2", 8: "i4", 16: "f4", 64: "f8", 256: "i1", 512: "u2", 768: "u4", 1024: "i8", 1280: "u8"}
 _MM_PER_UNIT = {1: 1000.0, 3: 0.001}
+_GZIP_MAGIC = b"\x1f\x8b"
 _SHEAR_TOLERANCE = 1e-4
 
 
 def read_nifti(path: Path) -> Volume:
     subject = f"'{path.name}'"
-    try:
-        with (gzip.open if path.suffix.lower() == ".gz" else open)(path, "rb") as file:
-            header = _read_header(file, subject)
-            size_ijk = header["dim"][1 : header["dim"][0] + 1].tolist()
-            check_shape(size_ijk, 1, subject)
-            ijk_to_ras = _place(path, header, subject)
-            check_grid(size_ijk, ijk_to_ras, subject)
-            voxels = _read_voxels(file, header)
-            # Reading past the end also makes gzip compare its checksum.
-            if len(file.read(voxels[0].size)) == voxels[0].size or file.read(1):
-                raise ShapeSegError(f"{subject} is damaged: it holds more voxels than its header describes.")
-            return Volume(voxels, ijk_to_ras)
-    except (EOFError, zlib.error, gzip.BadGzipFile) as error:
-        raise cut_short(subject) from error
+    with path.open("rb") as file:
+        # Browsers unpack a download and keep its name.
+        stream = inflated(file) if file.peek().startswith(_GZIP_MAGIC) else file
+        header = _read_header(stream, subject)
+        size_ijk = header["dim"][1 : header["dim"][0] + 1].tolist()
+        check_shape(size_ijk, 1, subject)
+        ijk_to_ras = _place(path, header, subject)
+        check_grid(size_ijk, ijk_to_ras, subject)
+        stored = np.dtype(_VOXEL_TYPES[header["datatype"]]).newbyteorder(header.dtype["datatype"].byteorder)
+        slope, intercept = np.nan_to_num([header["scl_slope"], header["scl_inter"]], posinf=0, neginf=0)
+        stream.read(int(header["vox_offset"]) - _HEADER.itemsize)
+        voxels = read_voxels(stream, size_ijk[2::-1], stored, subject, (slope, intercept) if slope else (1, 0))
+    return Volume(voxels, ijk_to_ras)
 
 
 def _read_header(file: BufferedIOBase, subject: str) -> np.void:
     raw = file.read(_HEADER.itemsize).ljust(_HEADER.itemsize, b"\0")
     for byte_order in (_HEADER, _HEADER.newbyteorder()):
         header = np.frombuffer(raw, byte_order)[0]
-        if header["sizeof_hdr"] == _HEADER.itemsize and header["magic"] == b"n+1" and 348 <= header["vox_offset"] < 1e9:
+        if header["sizeof_hdr"] == _HEADER.itemsize and header["magic"] == b"n+1" and 348 <= header["vox_offset"] < 1e8:
             if header["datatype"] not in _VOXEL_TYPES:
                 raise ShapeSegError(f"{subject} holds colours or another kind of voxel that a CT volume does not have.")
             return header
@@ -83,25 +81,4 @@ def _place(path: Path, header: np.void, subject: str) -> np.ndarray:
             )
     elif header["qform_code"] <= 0:
         raise ShapeSegError(f"{subject} does not say how the patient lies: it has neither a qform nor an sform.")
-    reader = sitk.ImageFileReader()
-    reader.SetImageIO("NiftiImageIO")
-    reader.SetFileName(str(path))
-    reader.ReadImageInformation()
-    return ijk_to_ras_of(reader)
-
-
-def _read_voxels(file: BufferedIOBase, header: np.void) -> np.ndarray:
-    """Slice by slice, so that no second copy of the scan is ever held."""
-    stored = np.dtype(_VOXEL_TYPES[header["datatype"]]).newbyteorder(header.dtype["datatype"].byteorder)
-    slope, intercept = np.nan_to_num([header["scl_slope"], header["scl_inter"]], posinf=0, neginf=0)
-    scaled = slope != 0 and (slope, intercept) != (1, 0)
-    voxel_type = np.float32 if scaled or stored.itemsize > 2 else stored.newbyteorder("=")
-    voxels = np.empty(header["dim"][3:0:-1].tolist(), voxel_type)
-    buffer = np.empty(voxels.shape[1:], stored)
-    file.seek(int(header["vox_offset"]))
-    with np.errstate(all="ignore"):
-        for plane in voxels:
-            if file.readinto(buffer.view(np.uint8).data) < buffer.nbytes:
-                raise EOFError
-            plane[:] = buffer * slope + intercept if scaled else buffer
-    return voxels
+    return ijk_to_ras_of(read_information(path, "NiftiImageIO"))

@@ -45,7 +45,7 @@ def open_scan(source: ImageSource, *, series: str | None = None) -> Scan:
     """A 3D image whose values have not been looked at."""
     if isinstance(source, sitk.Image | Volume):
         return Scan(check_volume(source, "The scan"))
-    path = Path(source)
+    path = as_path(source)
     subject = f"'{path.absolute().name}'"
     if volume_suffix(path) and not path.is_dir():
         return Scan(read_volume(path), subject)
@@ -58,6 +58,12 @@ def open_scan(source: ImageSource, *, series: str | None = None) -> Scan:
             raise ShapeSegError(f"{subject} is not a 3D CT volume in NIfTI, NRRD, MetaImage or DICOM format.")
         dicom = read_dicom(path.parent if path.name == "DICOMDIR" else path, series, subject)
     return Scan(dicom.volume, subject, dicom.warnings, tuple(dicom.frames))
+
+
+def as_path(source: object) -> Path:
+    if not isinstance(source, str | PathLike):
+        raise ShapeSegError(f"An image must be a path or a SimpleITK image, not {type(source).__name__}.")
+    return Path(source)
 
 
 def check_volume(source: sitk.Image | Volume, subject: str) -> Volume:

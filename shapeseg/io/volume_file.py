@@ -1,70 +1,49 @@
 """A volume in one file: NIfTI, NRRD or MetaImage."""
 
+import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
-from math import prod
 from pathlib import Path
 
-import SimpleITK as sitk
-
 from shapeseg.errors import ShapeSegError
-from shapeseg.io.itk import ijk_to_ras_of, to_volume
-from shapeseg.io.limits import check_grid, check_shape, cut_short
+from shapeseg.io.limits import cut_short
 from shapeseg.io.nifti import read_nifti
+from shapeseg.io.text_header import read_with_text_header
 from shapeseg.volume import Volume
 
-_READERS = {
-    ".nii": "NiftiImageIO",
-    ".nii.gz": "NiftiImageIO",
-    ".nrrd": "NrrdImageIO",
-    ".nhdr": "NrrdImageIO",
-    ".mha": "MetaImageIO",
-    ".mhd": "MetaImageIO",
-}
-_DETACHED = (".nhdr", ".mhd")
-# Deflate can't shrink anything further.
-_MAX_COMPRESSION = 1032
+_NIFTI, _TEXT_HEADER = (".nii", ".nii.gz"), (".nrrd", ".nhdr", ".mha", ".mhd")
 
 
 def volume_suffix(path: Path) -> str | None:
-    return next((suffix for suffix in _READERS if path.name.lower().endswith(suffix)), None)
+    return next((suffix for suffix in (*_NIFTI, *_TEXT_HEADER) if path.name.lower().endswith(suffix)), None)
 
 
 def read_volume(path: Path | str) -> Volume:
     """Whatever the voxels mean: a scan or a mask."""
-    path = Path(path)
-    if volume_suffix(path) in (".nii", ".nii.gz"):
-        with reading(path):
-            return read_nifti(path)
-    return to_volume(read_image(path), f"'{path.name}'")
+    return read_with_metadata(Path(path))[0]
 
 
-def read_image(path: Path, *, layered: bool = False) -> sitk.Image:
-    """A NRRD or MetaImage file with its metadata. `layered` lets a voxel hold several values."""
-    subject, suffix = f"'{path.name}'", volume_suffix(path)
+def read_with_metadata(path: Path, *, layered: bool = False) -> tuple[Volume, dict[str, str]]:
+    """`layered` lets a voxel hold several values, as in a Slicer segmentation whose segments overlap."""
     with reading(path):
-        file_bytes = path.stat().st_size
-        if suffix is None:
-            raise ShapeSegError(f"{subject} is not a NIfTI, NRRD or MetaImage file.")
-        reader = sitk.ImageFileReader()
-        reader.SetImageIO(_READERS[suffix])
-        reader.SetFileName(str(path))
-        reader.ReadImageInformation()
-        check_shape(reader.GetSize(), 1 if layered else reader.GetNumberOfComponents(), subject)
-        check_grid(reader.GetSize(), ijk_to_ras_of(reader), subject)
-        if suffix not in _DETACHED and prod(reader.GetSize()) > file_bytes * _MAX_COMPRESSION:
-            raise cut_short(subject)
-        return reader.Execute()
+        if volume_suffix(path) in _NIFTI:
+            return read_nifti(path), {}
+        if volume_suffix(path) in _TEXT_HEADER:
+            return read_with_text_header(path, layered=layered)
+    raise ShapeSegError(f"'{path.name}' is not a NIfTI, NRRD or MetaImage file.")
 
 
 @contextmanager
 def reading(path: Path) -> Iterator[None]:
+    """Turns what the system, zlib and ITK raise into a sentence."""
     try:
         yield
     except FileNotFoundError as error:
-        raise ShapeSegError(f"'{path}' does not exist.") from error
+        raise ShapeSegError(f"'{error.filename or path}' does not exist.") from error
     except OSError as error:
         raise ShapeSegError(f"'{path.name}' can't be read: {error.strerror}.") from error
+    except (EOFError, zlib.error) as error:
+        raise cut_short(f"'{path.name}'") from error
     except RuntimeError as error:
         if "allocate memory" in str(error):
             raise MemoryError from error

@@ -56,7 +56,7 @@ class Job:
         from shapeseg.jobs import chest
 
         result = chest.fit_chest(source, model=self.model, device=self.device, progress=progress)
-        return lambda folder: chest.write_chest(result, folder)
+        return lambda folder: chest.write_chest(result, folder, name=source.name)
 
 
 def one_line(error: BaseException) -> str:

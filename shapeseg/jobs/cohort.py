@@ -139,4 +139,5 @@ def _row(case: Case, reason: str | None) -> dict[str, Any]:
     status = {None: "not run", "": "done"}.get(reason, "failed")
     done = status == "done"
     row = {"input": str(case.source), "folder": case.folder.name if done else "", "status": status, "reason": reason}
-    return row | ((_record_in(case.folder) or {}) if done else {})
+    record = (_record_in(case.folder) or {}) if done else {}
+    return row | {key: value for key, value in record.items() if key == "warnings" or not isinstance(value, list)}

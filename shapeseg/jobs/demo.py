@@ -21,5 +21,5 @@ def run_demo(folder: Path) -> float:
     with staged(folder / "aorta") as aorta_folder, staged(folder / "chest") as chest_folder:
         write_aorta(aorta_folder, aorta, sheet, name="Aneurysm phantom")
         sitk.WriteImage(to_image(phantom.scan), str(aorta_folder / "phantom.nrrd"))
-        write_chest(chest, chest_folder)
+        write_chest(chest, chest_folder, name="Chest phantom")
     return phantom.max_diameter_mm
