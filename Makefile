@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test
+.PHONY: demo test extension
 
 demo: .venv/installed
 	$(BIN)/shapeseg demo -o demo
@@ -11,6 +11,9 @@ test: .venv/installed
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/pytest
+
+extension: .venv/installed
+	$(BIN)/python Resources/build_extension.py $(SLICER)
 
 # trame-slicer is here for Slicer's terminology files and dynamic-network-architectures for the peer's
 # network in the benchmark. Their own dependencies would replace slicer-core and add torchvision.

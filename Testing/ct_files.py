@@ -132,3 +132,8 @@ def compress(dataset, codec):
     dataset["PixelData"] = packed["PixelData"]
     dataset.file_meta.TransferSyntaxUID = packed.file_meta.TransferSyntaxUID
     return dataset
+
+
+def ct_around(labels):
+    """Blood in fat, which is enough for measuring a mask."""
+    return Volume(np.where(labels.voxels > 0, 45, -90).astype(np.int16), labels.ijk_to_ras)
