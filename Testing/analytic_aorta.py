@@ -173,3 +173,19 @@ def moved(volume, rng):
     motion = np.eye(4)
     motion[:3, :3], motion[:3, 3] = Rotation.from_rotvec(rng.normal(size=3) * 2).as_matrix(), rng.uniform(-300, 300, 3)
     return Volume(volume.voxels, motion @ volume.ijk_to_ras), motion
+
+
+def drawn(inside, low_ras, high_ras, spacing_mm=(1.0, 1.0, 1.0)):
+    """The mask of a function of R, A and S, in a box whose faces cut whatever reaches them."""
+    ijk_to_ras = np.diag([*spacing_mm, 1.0])
+    ijk_to_ras[:3, 3] = low_ras
+    s, a, r = np.ogrid[*(slice(low_ras[axis] + 0.0, high_ras[axis], spacing_mm[axis]) for axis in (2, 1, 0))]
+    return Volume(np.broadcast_to(inside(r, a, s), (s.size, a.size, r.size)).astype(np.uint8), ijk_to_ras)
+
+
+def capsule(r, a, s, start_ras, end_ras, radius_mm):
+    """Within a distance of a straight stretch."""
+    offsets = [axis - start for axis, start in zip((r, a, s), start_ras, strict=True)]
+    span = np.subtract(end_ras, start_ras)
+    along = (sum(o * d for o, d in zip(offsets, span, strict=True)) / max(span @ span, 1e-9)).clip(0, 1)
+    return sum((o - along * d) ** 2 for o, d in zip(offsets, span, strict=True)) < radius_mm**2

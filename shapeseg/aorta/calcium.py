@@ -36,15 +36,17 @@ def find_calcium(scan: Volume, wall: Wall, vessels: Vessels) -> Calcium | str:
 
     pixel_mm2 = float(scan.spacing_mm[:2].prod())
     bright = scan.voxels >= CALCIUM_HU
+    clipped = _is_clipped(scan.voxels[bright])
+    bright &= _near_wall(wall, scan)
     foci = ndimage.label(bright, IN_PLANE)[0][bright]
     values_hu = scan.voxels[bright]
-    points_ras = scan.to_ras(np.argwhere(bright)[:, ::-1])
+    points_ras = scan.to_ras(np.transpose(np.unravel_index(np.flatnonzero(bright), bright.shape)[::-1]))
     places = [_place(branch, points_ras) for branch in vessels.branches.values()]
     outside_mm = np.min([place[0] for place in places], axis=0)
     counted = outside_mm <= RIM_MM
 
-    # A focus that mostly lies beyond the rim is a vertebra. Only what stands well clear of it is calcium.
-    bone = (np.bincount(foci, ~counted) * pixel_mm2 > 30)[foci]
+    # A focus that spreads beyond the rim is a vertebra. Only what stands well clear of it is calcium.
+    bone = (np.bincount(foci, ~counted) * pixel_mm2 > 15)[foci]
     if (beside := bone & ~counted & (outside_mm < RIM_MM + BONE_MARGIN_MM)).any():
         counted[bone & counted] = KDTree(points_ras[beside]).query(points_ras[bone & counted])[0] > BONE_MARGIN_MM
     peaks_hu = np.zeros(foci.max(initial=0) + 1)
@@ -55,9 +57,6 @@ def find_calcium(scan: Volume, wall: Wall, vessels: Vessels) -> Calcium | str:
 
     slice_mm = scan.voxel_mm3 / pixel_mm2
     agatston = float(np.clip(peaks_hu[foci[counted]] // 100, 1, 4).sum() * pixel_mm2 * slice_mm / 3)
-    # Bone that piles up at one value under 400 HU was clipped, and so was the calcium.
-    clipped = values_hu.size > 0 and values_hu.max() < 400 and np.mean(values_hu == values_hu.max()) > 0.02
-    clipped = clipped and values_hu.min() < values_hu.max()
     calcified = np.zeros(aorta.radii_mm.shape, bool)
     to_wall_mm, sections, rays = places[0]
     on_wall = counted & (to_wall_mm <= RIM_MM) & (to_wall_mm > -5)
@@ -75,6 +74,24 @@ def _around(scan: Volume, region: Volume) -> Volume:
     low, high = (corners_ijk.min(axis=0) - margin).clip(0, last), (corners_ijk.max(axis=0) + margin).clip(0, last)
     box = scan.crop(tuple(slice(int(a), int(b) + 1) for a, b in zip(low[::-1], high[::-1], strict=True)))
     return Volume(np.ascontiguousarray(box.voxels), box.ijk_to_ras)
+
+
+def _near_wall(wall: Wall, scan: Volume) -> np.ndarray:
+    """Roughly the vessels and 8 mm around them, which spares placing the whole spine."""
+    steps = np.maximum(np.round(3 / scan.spacing_mm[::-1]), 1).astype(int)
+    blocks = np.moveaxis(np.indices(-(-np.array(scan.voxels.shape) // steps)), 0, -1) * steps + steps // 2
+    near = wall.inside(scan.to_ras(blocks[..., ::-1]))
+    near = ndimage.maximum_filter(near, 2 * np.ceil(8 / (steps * scan.spacing_mm[::-1])).astype(int) + 1)
+    for axis in (2, 1, 0):
+        near = near.take(np.arange(scan.voxels.shape[axis]) // steps[axis], axis)
+    return near
+
+
+def _is_clipped(bright_hu: np.ndarray) -> bool:
+    """Bone that piles up at one value under the score's top weight was clipped, and so was the calcium."""
+    if not bright_hu.size or not bright_hu.min() < bright_hu.max() < 400:
+        return False
+    return bool(np.mean(bright_hu == bright_hu.max()) > 0.02)
 
 
 def _place(branch: Branch, points_ras: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:

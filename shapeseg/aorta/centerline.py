@@ -5,7 +5,7 @@ from scipy import ndimage
 from scipy.linalg import solveh_banded
 
 from shapeseg.aorta.paths import Path
-from shapeseg.aorta.sections import RAYS, Tube, cut, make_branch
+from shapeseg.aorta.sections import FORK_MM, RAYS, Tube, cut, make_branch
 from shapeseg.aorta.vessels import Branch, ray_directions, unit
 from shapeseg.volume import Volume
 
@@ -24,7 +24,7 @@ def follow(tube: Tube, rough: Path, mask: Volume) -> Branch:
     path = Path(_smooth(path, path.points_ras, np.ones(len(radius_mm)), np.maximum(radius_mm * 0.6, 4.0)), radius_mm)
     for _ in range(ROUNDS):
         path = _evenly(_to_the_ends(tube, path, mask), ROUND_STEP_MM)
-        cuts = cut(tube, path.points_ras, _normals(path), path.depth_mm, ROUND_RAYS)
+        cuts = cut(tube, path.points_ras, _normals(tube, path), path.depth_mm, ROUND_RAYS)
         typical_mm = np.median(cuts.radii_mm, axis=1)
         # A ray that escapes into a side branch must not drag the centre after it.
         radii_mm = np.minimum(cuts.radii_mm, 1.7 * typical_mm[:, None])
@@ -48,7 +48,9 @@ def follow(tube: Tube, rough: Path, mask: Volume) -> Branch:
         pull = np.exp(-((path.distance_mm / 4) ** 2))[:, None]
         path = Path(path.points_ras + pull * (tube.parent.points_ras[-1] - path.points_ras[0]), path.depth_mm)
     path = _evenly(path, 1.0)
-    return make_branch(tube, path.points_ras, cut(tube, path.points_ras, _normals(path), path.depth_mm, RAYS), slice_mm)
+    return make_branch(
+        tube, path.points_ras, cut(tube, path.points_ras, _normals(tube, path), path.depth_mm, RAYS), slice_mm
+    )
 
 
 def _evenly(path: Path, step_mm: float) -> Path:
@@ -71,8 +73,10 @@ def _smooth(path: Path, targets: np.ndarray, weights: np.ndarray, width_mm: np.n
     return solveh_banded(bands, weights[:, None] * (targets - middle), lower=True) + middle
 
 
-def _normals(path: Path) -> np.ndarray:
-    calm_ras = _smooth(path, path.points_ras, np.ones(len(path.depth_mm)), NORMAL_SMOOTHING * path.depth_mm)
+def _normals(tube: Tube, path: Path) -> np.ndarray:
+    # An iliac's line first steps aside from the bifurcation, which is not the way its vessel runs.
+    stepping_aside = path.distance_mm < min(FORK_MM, path.distance_mm[-1] / 2) * tube.forks_at_start
+    calm_ras = _smooth(path, path.points_ras, np.where(stepping_aside, 1e-4, 1), NORMAL_SMOOTHING * path.depth_mm)
     return unit(np.gradient(calm_ras, axis=0))
 
 

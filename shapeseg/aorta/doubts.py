@@ -36,6 +36,9 @@ def mask_doubts(vessels: Vessels) -> tuple[str, ...]:
     doubts = []
     if vessels.left_out_ml >= 1:
         doubts.append(f"The mask is in pieces: {vessels.left_out_ml:.0f} ml away from the aorta was not measured.")
+    aorta = vessels.aorta
+    if not aorta.at_edge.any() and aorta.length_mm < 1.5 * aorta.major_mm[aorta.whole].max(initial=0):
+        doubts.append("The mask is not shaped like a vessel; check that it is the aorta's.")
     if vessels.slice_mm > THICKEST_SLICE_MM:
         doubts.append(f"The slices are {vessels.slice_mm:.3g} mm apart, too far for exact values.")
     return tuple(doubts)

@@ -53,6 +53,8 @@ def compare(earlier: Sheet, later: Sheet, interval_days: float | None = None) ->
         volumes = [_marked(_volume(*pair), suggested) for pair in zip(sheets, stretches, strict=True)]
         length_mm = stretches[0][1] - stretches[0][0]
         findings["stretch_length_mm"] = _marked(Finding(length_mm), suggested) if length_mm > 0 else volumes[0]
+        if forked and earlier.vessels.iliacs_labelled != later.vessels.iliacs_labelled:
+            warnings.append("Only one mask has iliac labels, so the two stretches may lie about 8 mm apart.")
         if _shapes_differ(sheets):
             warnings.append(
                 "The two aortas differ in length by over a quarter; check the patient and the renal points."

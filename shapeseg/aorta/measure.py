@@ -16,6 +16,7 @@ FARTHEST_POINT_MM = 8.0
 LANDING_MM, BIFURCATION_MM = 15.0, 10.0
 NO_RENAL = "There is no renal level; place the renal point."
 NO_FORK = "The mask ends above the bifurcation."
+FORK_BY_SHAPE = "Without iliac labels it ends where the centerlines part, about 8 mm above the flow divider."
 NO_LANDMARKS = Landmarks()
 
 
@@ -107,9 +108,10 @@ def _sac(vessels: Vessels, renal_mm: float) -> Findings:
     if not vessels.bifurcates or fork_mm - renal_mm < 10:
         reason = "The renal point lies at the bifurcation; move it up." if vessels.bifurcates else NO_FORK
         return dict.fromkeys(("sac_volume_ml", "renal_to_bifurcation_mm", "aortic_tortuosity_index"), reason)
+    doubts = stretch_doubts(aorta, renal_mm, fork_mm) + (FORK_BY_SHAPE,) * (not vessels.iliacs_labelled)
     return {
         "sac_volume_ml": volume_between(aorta, renal_mm, fork_mm),
-        "renal_to_bifurcation_mm": Finding(fork_mm - renal_mm, stretch_doubts(aorta, renal_mm, fork_mm)),
+        "renal_to_bifurcation_mm": Finding(fork_mm - renal_mm, doubts),
         "aortic_tortuosity_index": _tortuosity(aorta, renal_mm, fork_mm),
     }
 

@@ -144,8 +144,8 @@ def _spine(scan: Volume) -> None:
 def _organs(scan: Volume, aorta: np.ndarray, rng: np.random.Generator) -> None:
     """Each takes only the fat that those before it have left."""
     _tube(scan, FAT - 1, aorta[::4] + np.array([0, 0, 0, 2.5]), over=FAT)
-    cava = [_level(aorta, s) for s in range(290, 70, -20)]
-    cava = [(max(x + size + 8.5, 22), _spine_front(s) + 9 + max(s - 170, 0) / 4.5, s, 10.5) for x, _, s, size in cava]
+    beside = [_level(aorta, s) for s in range(290, 70, -20)]
+    cava = [(max(x + size + 8.5, 22), _spine_front(s) + 9 + max(s - 170, 0) / 4.5, s, 10.5) for x, _, s, size in beside]
     _tube(scan, BLOOD - 3, _curve(*cava, (16, -10, 55, 9)))
     for side in (1, -1):
         _tube(scan, BLOOD - 3, _curve((16, -10, 55, 7.5), (17 * side + 4, -13, 36, 6.5), (36 * side, -30, 5, 7)))

@@ -12,7 +12,9 @@ from shapeseg.aorta.wall import Wall
 
 RAYS = 64
 HARMONICS = 8
-BRANCH_WIDTH_MM, BRANCH_HEIGHT_MM = 13, 4.0
+FORK_MM = 9.0
+"""An iliac's line takes about this long to reach its own axis."""
+BRANCH_WIDTH_MM, BRANCH_HEIGHT_MM = 17, 4.0
 """A bump that is narrower and higher than this is a side branch, not wall."""
 
 
@@ -55,7 +57,7 @@ def cut(tube: Tube, points_ras: np.ndarray, normals_ras: np.ndarray, depth_mm: n
         to_partition_mm, shared = _against_twin(points_ras, directions_ras, depth_mm, tube.twin)
         radii_mm = np.minimum(radii_mm, to_partition_mm)
 
-    empty, at_edge = radii_mm.max(axis=1) == 0, leaves_scan.any(axis=1)
+    empty, at_edge = radii_mm.max(axis=1) == 0, leaves_scan.max(axis=1)
     partial = empty | at_edge
     distance_mm = arc_lengths(points_ras)
     spokes_ras = radii_mm[..., None] * directions_ras
@@ -70,10 +72,10 @@ def cut(tube: Tube, points_ras: np.ndarray, normals_ras: np.ndarray, depth_mm: n
     if tube.parent is not None:
         # An iliac's first sections still reach into the aorta or the other iliac.
         below_mm = (points_ras[:, None] + spokes_ras - tube.parent.points_ras[-1]) @ tube.parent.frames_ras[-1, 2]
-        shared |= (below_mm.min(axis=1) < 0) | (distance_mm < 6)
+        shared |= (below_mm.min(axis=1) < 0) | (distance_mm < FORK_MM)
         partial |= np.logical_and.accumulate(shared & (distance_mm < 25))
     # The line may graze the crotch at the bifurcation, which is no gap.
-    solid = ~empty & (distance_mm >= 12 * tube.forks_at_start)
+    solid = ~empty & (distance_mm >= 1.5 * FORK_MM * tube.forks_at_start)
     in_gap = empty & np.logical_or.accumulate(solid) & np.logical_or.accumulate(solid[::-1])[::-1]
     return Cuts(frames_ras, radii_mm, at_edge, in_gap, partial)
 
@@ -120,14 +122,12 @@ def smooth_wall(radii_mm: np.ndarray, slice_mm: float) -> np.ndarray:
 def _without_side_branches(radii_mm: np.ndarray) -> np.ndarray:
     """Levels the spikes that are narrow both along and around the vessel, where rays ran into a branch."""
     around = radii_mm.shape[1] // 5 | 1
-    level_mm = np.maximum(
-        ndimage.grey_opening(radii_mm, (BRANCH_WIDTH_MM, 1), mode="nearest"),
-        ndimage.grey_opening(radii_mm, (1, around), mode="wrap"),
-    )
-    spikes = radii_mm - level_mm > BRANCH_HEIGHT_MM
-    return np.where(
-        ndimage.maximum_filter(spikes, (BRANCH_WIDTH_MM, around), mode=("nearest", "wrap")), level_mm, radii_mm
-    )
+    along_mm = ndimage.grey_opening(radii_mm, (BRANCH_WIDTH_MM, 1), mode="nearest")
+    around_mm = ndimage.grey_opening(radii_mm, (1, around), mode="wrap")
+    spikes = radii_mm - np.maximum(along_mm, around_mm) > BRANCH_HEIGHT_MM
+    # A branch flares where it leaves the wall.
+    near = ndimage.maximum_filter(spikes, (BRANCH_WIDTH_MM, around), mode=("nearest", "wrap"))
+    return np.where(near, along_mm, radii_mm)
 
 
 def _against_twin(

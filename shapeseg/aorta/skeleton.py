@@ -198,6 +198,11 @@ def _found_fork(graph: Graph, line: np.ndarray, parents: np.ndarray) -> tuple[Pa
     across, middles = _between(one, other, graph)
     # The vessel has split where a waist forms between the two paths.
     split = int(np.argmax(middles.depth_mm < 0.75 * np.minimum(one.depth_mm, other.depth_mm[across])))
+    # The lines branch a little higher, where the two paths part, unless a sac has parted them long before.
+    apart_mm = np.linalg.norm(one.points_ras - other.points_ras[across], axis=1)[: split + 1]
+    limb_mm = min(np.median(one.depth_mm[split:]), np.median(other.depth_mm[across[split] :]))
+    to_split_mm = middles.distance_mm[split] - middles.distance_mm[: split + 1]
+    split = int(np.flatnonzero((apart_mm <= 0.8 * limb_mm) | (to_split_mm > 2 * limb_mm)).max(initial=0))
     if split < 2:
         return None
     fork = middles[split : split + 1]

@@ -128,7 +128,7 @@ def _block_mean(values: np.ndarray, step: np.ndarray) -> np.ndarray:
         if count > 1:
             starts = np.arange(0, size, count)
             parts = (values.take(starts + offset, axis, mode="clip") for offset in range(count))
-            values = sum(parts, np.float32(0)) / np.float32(count)
+            values = np.asarray(sum(parts, np.float32(0)) / np.float32(count))
     return values.astype(np.float32, copy=False)
 
 
@@ -136,7 +136,7 @@ def _slice_distances(mask: np.ndarray, axis: int, spacing_mm: np.ndarray) -> np.
     """The signed distance to each slice's outline. Blending these moves an outline, where blurring fades it."""
     pixel_mm = np.delete(spacing_mm, axis)
     # Near enough that a vessel which ends between two slices ends about halfway.
-    limit_mm = min(2 * spacing_mm[axis], 8.0)
+    limit_mm = min(1.3 * spacing_mm[axis], 10.0)
     margin = int(limit_mm / pixel_mm.min()) + 2
     distances = np.full(mask.shape, -limit_mm, np.float32)
     for plane, target in zip(np.moveaxis(mask, axis, 0), np.moveaxis(distances, axis, 0), strict=True):
