@@ -19,9 +19,9 @@ import numpy as np
 import SimpleITK as sitk
 import torch
 from dynamic_network_architectures.architectures.unet import PlainConvUNet
-from shapeseg.aorta.phantom import aneurysm_phantom
 
 import shapeseg
+from shapeseg.aorta.phantom import aneurysm_phantom
 from shapeseg.io.itk import to_image
 
 TILE_STEP, CROP_MARGIN_MM = 0.8, 20

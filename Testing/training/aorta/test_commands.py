@@ -36,7 +36,7 @@ def a_folder(data, tmp_path):
 
 def test_train_py_makes_a_model_that_loads_from_a_cache_alone(a_folder, tmp_path):
     write_cache(read_cases(a_folder), tmp_path / "cache")
-    options = ["--data", tmp_path / "cache", "-o", tmp_path / "run", "--steps=1", "--batch=1", "--validation=a"]
+    options = ["--data", tmp_path / "cache", "-o", tmp_path / "run", "--steps=1", "--size=small", "--validation=a"]
     subprocess.run([sys.executable, "-c", WITHOUT_READERS, TRAIN_PY, "aorta", *options], check=True, cwd=tmp_path)
     assert AortaModel.load(tmp_path / "run" / "model.safetensors").preprocessing.outliner_pixel_mm == 1
     settings = json.loads((tmp_path / "run" / "settings.json").read_text())

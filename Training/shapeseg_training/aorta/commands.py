@@ -9,12 +9,11 @@ import torch
 from shapeseg.errors import ShapeSegError
 from shapeseg_training.aorta.dataset import Case, read_cases, write_cache
 from shapeseg_training.aorta.losses import NORMS
-from shapeseg_training.aorta.task import AortaTask, Recipe
+from shapeseg_training.aorta.task import SIZES, AortaTask, Recipe
 from shapeseg_training.trainer import Schedule
 
 SCHEDULE = Schedule(steps=20_000, learning_rate=4e-3)
 VALIDATION_SHARE = 0.15
-CPU_BATCH = 2
 
 
 def add_training_options(parser: argparse.ArgumentParser) -> None:
@@ -22,7 +21,7 @@ def add_training_options(parser: argparse.ArgumentParser) -> None:
         "--validation", nargs="+", metavar="PATIENT", help="patients to hold out (default: 15%%, seeded)"
     )
     parser.add_argument("--cache", type=Path, metavar="DIR", help="also write the scans here, to be read as --data")
-    parser.add_argument("--batch", type=int, choices=range(1, 65), metavar="N", help="default: 8 on CUDA, 2 on the CPU")
+    parser.add_argument("--size", choices=SIZES, help="of networks and batches (default: large on CUDA, else small)")
     parser.add_argument(
         "--norm", choices=NORMS, default=Recipe.norm, help="of the attention loss (default: %(default)s)"
     )
@@ -36,8 +35,8 @@ def make_task(arguments: argparse.Namespace, device: torch.device) -> AortaTask:
     cases = read_cases(arguments.data)
     if arguments.cache:
         write_cache(cases, arguments.cache)
-    batch = arguments.batch or (Recipe.batch if device.type == "cuda" else CPU_BATCH)
-    recipe = Recipe(batch, arguments.norm, arguments.before_sigmoid, arguments.sigma_factor)
+    size = arguments.size or ("large" if device.type == "cuda" else "small")
+    recipe = Recipe(size, arguments.norm, arguments.before_sigmoid, arguments.sigma_factor)
     return AortaTask(*split(cases, arguments.validation, arguments.seed), recipe, device)
 
 

@@ -20,11 +20,11 @@ VECTORS = {"iliac_growth_mm", "cyst_offset_mm", "across_mm", "down_mm"}
 
 @dataclass(frozen=True)
 class PatchRecipe:
-    shape: tuple[int, int, int]
+    shape: tuple[int, ...]
     pixel_mm: float
     whole_body: bool
-    sac_share: float = 0.5
     sigma_factor: float = 1.0
+    sac_share: float = 0.5
 
 
 @dataclass(frozen=True)

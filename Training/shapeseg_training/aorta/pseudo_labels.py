@@ -2,9 +2,10 @@
 
 from typing import NamedTuple
 
+import cv2
 import numpy as np
 from scipy import ndimage
-from skimage.measure import EllipseModel, find_contours
+from skimage.measure import find_contours
 
 MIN_FITTED_PIXELS = 6
 # A crescent's best fit can be far larger than the crescent.
@@ -25,11 +26,13 @@ def fit_ellipse(component: np.ndarray) -> Ellipse:
     if len(pixels_xy) < MIN_FITTED_PIXELS or moments.semi_axes.min() < 1:
         return moments
     outline_xy = max(find_contours(np.pad(component, 1), 0.5), key=len)[:-1, ::-1] - 1
-    with np.errstate(divide="ignore"):  # an ellipse at exactly 45° divides by zero on the way to its angle
-        fit = EllipseModel.from_estimate(outline_xy)
-    if not fit or max(fit.axis_lengths) > MAX_AXIS_OVER_MOMENTS * moments.semi_axes.max():
-        return moments
-    return Ellipse(np.array(fit.center), np.array(fit.axis_lengths), fit.theta)
+    centre_xy, axes, angle_deg = cv2.fitEllipseDirect(outline_xy.astype(np.float32))
+    fit = Ellipse(np.array(centre_xy), np.array(axes) / 2, np.radians(angle_deg))
+    return (
+        fit
+        if 0 < min(fit.semi_axes) <= max(fit.semi_axes) < MAX_AXIS_OVER_MOMENTS * max(moments.semi_axes)
+        else moments
+    )
 
 
 def gaussian(ellipse: Ellipse, shape: tuple[int, ...], sigma_factor: float = 1.0) -> np.ndarray:

@@ -29,9 +29,22 @@ VALIDATION_SAC_BATCHES = 4
 
 
 @dataclass(frozen=True)
+class Size:
+    architecture: Architecture
+    outliner_patches: tuple[int, int, int, int]
+    """In each step, as (count, slices, rows, columns)."""
+    locator_patches: tuple[int, int, int, int]
+
+
+SIZES = {
+    "large": Size(Architecture(), (8, 48, 128, 128), (4, 48, 96, 96)),
+    "small": Size(Architecture("unet3d", (16, 24, 48, 64), (16, 32, 48, 64)), (2, 32, 96, 96), (2, 32, 64, 64)),
+}
+
+
+@dataclass(frozen=True)
 class Recipe:
-    batch: int = 8
-    """Patches for the outliner in each step; the locator gets half as many, but two for its normalisation."""
+    size: str
     norm: str = "linf"
     before_sigmoid: bool = False
     sigma_factor: float = 1.0
@@ -39,12 +52,13 @@ class Recipe:
 
 class AortaTask:
     def __init__(self, training: list[Case], validation: list[Case], recipe: Recipe, device: torch.device) -> None:
-        self.network = AortaModel(Architecture(), Preprocessing()).to(device)
+        size = self._size = SIZES[recipe.size]
+        self.network = AortaModel(size.architecture, Preprocessing()).to(device)
         self._training, self._validation, self._recipe = training, validation, recipe
         self._loss = MorphologicalLoss(recipe.norm, recipe.before_sigmoid)
         pixels = self.network.preprocessing
-        self._narrow = PatchRecipe((48, 128, 128), pixels.outliner_pixel_mm, False, sigma_factor=recipe.sigma_factor)
-        self._wide = PatchRecipe((48, 96, 96), pixels.locator_pixel_mm, True, sigma_factor=recipe.sigma_factor)
+        self._narrow = PatchRecipe(size.outliner_patches[1:], pixels.outliner_pixel_mm, False, recipe.sigma_factor)
+        self._wide = PatchRecipe(size.locator_patches[1:], pixels.locator_pixel_mm, True, recipe.sigma_factor)
         with ThreadPoolExecutor(torch.get_num_threads()) as pool:
             sources = list(
                 pool.map(partial(prepare, device=device, sigma_factor=recipe.sigma_factor), training + validation)
@@ -60,11 +74,11 @@ class AortaTask:
         return {**asdict(self._recipe), **{key: [case.name for case in cases] for key, cases in scans.items()}}
 
     def batch(self, rng: np.random.Generator) -> tuple[Patches, Patches]:
-        count = self._recipe.batch
+        count = self._size.outliner_patches[0]
         narrow = [self._sources[index] for index in rng.choice(len(self._sources), count, p=self._shares)]
         wide = [
             decoy(int(rng.integers(DECOYS)), self.network.device) if rng.random() < DECOY_SHARE else source
-            for source in narrow[: max(2, count // 2)]
+            for source in narrow[: self._size.locator_patches[0]]
         ]
         return make_patches(narrow, self._narrow, rng), make_patches(wide, self._wide, rng)
 
@@ -112,8 +126,9 @@ class AortaTask:
         rng, scores = np.random.default_rng(0), []
         torch.manual_seed(0)
         recipe = PatchRecipe(self._narrow.shape, self._narrow.pixel_mm, whole_body=False, sac_share=1.0)
+        count = self._size.outliner_patches[0]
         for _ in range(VALIDATION_SAC_BATCHES):
-            chosen = [self._held_out[index] for index in rng.integers(len(self._held_out), size=self._recipe.batch)]
+            chosen = [self._held_out[index] for index in rng.integers(len(self._held_out), size=count)]
             patches = make_patches(chosen, recipe, rng)
             logits, _, _ = self._predict(self.network.outliner, patches)
             scores += [dice(found > 0, true > 0.5) for found, true in zip(logits, patches.vessel, strict=True)]
