@@ -11,7 +11,7 @@ from shapeseg.aorta.wall import Wall
 from shapeseg.volume import Volume
 
 CALCIUM_HU, METAL_HU = 130, 2000
-ENHANCED_HU = 100
+ENHANCED_HU = 75
 RIM_MM = 2.0
 """Calcium blooms past the outer wall by about this much."""
 BONE_MARGIN_MM = 3.0
@@ -28,7 +28,7 @@ def find_calcium(scan: Volume, wall: Wall, vessels: Vessels) -> Calcium | str:
         return "The scan doesn't cover the mask."
     low_hu, blood_hu, high_hu = np.nanpercentile(blood, [16, 50, 84])
     noise_hu = (high_hu - low_hu) / 2
-    if blood_hu > ENHANCED_HU or (blood_hu > 65 and blood_hu + 3 * noise_hu > CALCIUM_HU):
+    if blood_hu > ENHANCED_HU:
         return f"The blood is enhanced ({blood_hu:.0f} HU), which hides calcium."
     doubts = []
     if blood_hu + 3 * noise_hu > CALCIUM_HU:

@@ -4,7 +4,8 @@ from dataclasses import replace
 
 import numpy as np
 
-from shapeseg.aorta.diameters import abdomen_start, diameter_findings
+from shapeseg.aorta.diameters import diameter_findings
+from shapeseg.aorta.diaphragm import abdomen_start
 from shapeseg.aorta.doubts import CUT_SAC, mask_doubts, mask_warnings, stretch_doubts
 from shapeseg.aorta.neck import find_neck_end, neck_findings
 from shapeseg.aorta.rows import ROWS
@@ -35,8 +36,8 @@ def measure(vessels: Vessels, landmarks: Landmarks = NO_LANDMARKS) -> Sheet:
     renal = NO_RENAL if landmarks.renal_ras is None else place(aorta, landmarks.renal_ras, "renal point", "aorta")
     renal_mm = None if isinstance(renal, str) else renal
     unconfirmed = renal_mm is not None and not landmarks.renal_confirmed
-    start_mm, by_renal = abdomen_start(vessels, renal_mm)
-    findings = diameter_findings(vessels, start_mm, by_renal and unconfirmed)
+    start_mm, by_renal = abdomen_start(vessels, renal_mm, landmarks.renal_confirmed)
+    findings = diameter_findings(vessels, start_mm, renal_mm is not None and not unconfirmed, by_renal and unconfirmed)
     findings |= _calcium(vessels) | {"bifurcation_diameter_mm": _bifurcation_diameter(vessels)}
 
     from_renal: Findings = {}

@@ -30,6 +30,7 @@ class Skeleton:
     iliacs_labelled: bool
     ascending: Path | None
     root_ras: np.ndarray | None
+    """The lowest point of a separate ascending aorta, even one that is too short to trace."""
     left_out_ml: float
     labels: Volume
     """The mask with our labels, without those that name neither the aorta nor an iliac."""
@@ -56,7 +57,7 @@ def find_skeleton(labels: Volume) -> Skeleton:
         heights_mm = beside.nodes.points_ras[:, 2]
         root_ras = beside.nodes.points_ras[heights_mm.argmin()]
         # A stub that is wider than it is long has no direction to measure across.
-        if np.ptp(heights_mm) > 2.5 * beside.nodes.depth_mm.max():
+        if np.ptp(heights_mm) > 3 * beside.nodes.depth_mm.max():
             top = beside.deepest(heights_mm > heights_mm.max() - 2)
             ascending_path = beside.nodes[beside.heaviest(beside.tree(beside.nodes.points_ras[top]))].trimmed()[::-1]
     left_out_ml = sum(_volume_ml(piece) for piece in others if piece is not ascending)

@@ -4,6 +4,7 @@ from dataclasses import replace
 
 from shapeseg.aorta.calcium import find_calcium
 from shapeseg.aorta.centerline import follow
+from shapeseg.aorta.diaphragm import find_diaphragm
 from shapeseg.aorta.labels import AORTA, LEFT_ILIAC, RIGHT_ILIAC
 from shapeseg.aorta.paths import Path
 from shapeseg.aorta.sections import Tube, axial_diameters
@@ -41,7 +42,7 @@ def trace(labels: Volume, scan: Volume | None = None) -> Vessels:
         left_iliac=iliacs.get(LEFT_ILIAC),
         iliacs_labelled=skeleton.iliacs_labelled,
         ascending=ascending,
-        root_ras=skeleton.root_ras,
+        diaphragm_mm=find_diaphragm(aorta, bifurcates, skeleton.root_ras, scan),
         axial_mm=axial_diameters(wall, aorta),
         slice_mm=float(labels.spacing_mm.max()),
         calcium="No scan came with the mask.",

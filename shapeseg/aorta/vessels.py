@@ -167,8 +167,8 @@ class Vessels:
     """The mask has common iliac labels, so each ends at its internal iliac unless the scan cuts it."""
     ascending: Branch | None
     """The ascending aorta, where the scan leaves out the arch that joins it to the rest."""
-    root_ras: np.ndarray | None
-    """The lowest point of such a piece, even if it is too short to trace."""
+    diaphragm_mm: float | None
+    """An estimate, along the aorta, if the mask or the scan shows a landmark for it."""
     axial_mm: np.ndarray
     """For each section of the aorta, the longest distance on the axial plane through its centre, or NaN."""
     slice_mm: float
