@@ -8,6 +8,9 @@ from scipy.ndimage import maximum_filter1d
 from scipy.spatial import KDTree
 from scipy.spatial.transform import Rotation
 
+from shapeseg.aorta.measure import measure
+from shapeseg.aorta.sheet import Landmarks
+from shapeseg.aorta.trace import trace
 from shapeseg.volume import Volume
 
 STEP_MM = 0.1
@@ -189,3 +192,21 @@ def capsule(r, a, s, start_ras, end_ras, radius_mm):
     span = np.subtract(end_ras, start_ras)
     along = (sum(o * d for o, d in zip(offsets, span, strict=True)) / max(span @ span, 1e-9)).clip(0, 1)
     return sum((o - along * d) ** 2 for o, d in zip(offsets, span, strict=True)) < radius_mm**2
+
+
+def tolerance(key):
+    """In millimetres, degrees, or per cent of a volume."""
+    return 0.7 if "diameter" in key else 3.0 if key.endswith("deg") else 2.0
+
+
+def errors(aorta, mask, motion=None):
+    """Measured minus true, for a mask that may have been moved."""
+    motion = np.eye(4) if motion is None else motion
+    values = measure(trace(mask), Landmarks(motion[:3] @ np.r_[aorta.at(aorta.renal_s), 1])).values
+    return {key: (values[key] - true) * (100 / true if "volume" in key else 1) for key, true in aorta.truth.items()}
+
+
+def sheet_of(aorta, mask=None, scan=None, **landmarks):
+    """With the true renal point, unless another is given."""
+    vessels = trace(aorta.mask((1, 1, 2)) if mask is None else mask, scan)
+    return measure(vessels, Landmarks(**{"renal_ras": aorta.at(aorta.renal_s)} | landmarks))

@@ -34,8 +34,8 @@ def widest_doubts(branch: Branch, index: int, among: np.ndarray, open_ends: tupl
 def mask_doubts(vessels: Vessels) -> tuple[str, ...]:
     """About the mask as a whole."""
     doubts = []
-    if vessels.left_out_ml >= 1:
-        doubts.append(f"The mask is in pieces: {vessels.left_out_ml:.0f} ml away from the aorta was not measured.")
+    if vessels.left_out_ml >= 0.5:
+        doubts.append(f"The mask is in pieces: {vessels.left_out_ml:.1f} ml apart from the vessels was not measured.")
     aorta = vessels.aorta
     if not aorta.at_edge.any() and aorta.length_mm < 1.5 * aorta.major_mm[aorta.whole].max(initial=0):
         doubts.append("The mask is not shaped like a vessel; check that it is the aorta's.")

@@ -51,7 +51,7 @@ def measure(vessels: Vessels, landmarks: Landmarks = NO_LANDMARKS) -> Sheet:
             continue
         name = f"{side} iliac"
         end = _label_end(vessels, iliac) if end_ras is None else place(iliac, end_ras, f"{name} end point", name)
-        findings |= _iliac(iliac, side, end)
+        findings |= _doubted(_iliac(iliac, side, end), mask_doubts(vessels), False)
         length = findings[f"{side}_iliac_length_mm"]
         if isinstance(length, str):
             findings[f"renal_to_{side}_iliac_mm"] = length
@@ -70,12 +70,7 @@ def measure(vessels: Vessels, landmarks: Landmarks = NO_LANDMARKS) -> Sheet:
                 warnings.append(neck_end := "The neck's end point lies above the renal point; move it down.")
         from_renal |= neck_findings(vessels, renal_mm, neck_end, landmarks.neck_end_ras is not None)
         from_renal |= _sac(vessels, renal_mm)
-    for key, found in from_renal.items():
-        findings[key] = (
-            found
-            if isinstance(found, str)
-            else replace(found, doubts=found.doubts + mask_doubts(vessels), unconfirmed=unconfirmed)
-        )
+    findings |= _doubted(from_renal, mask_doubts(vessels), unconfirmed)
 
     # Every row without a finding is one that needs the renal level.
     rows = tuple(row.filled(findings.get(row.key, str(renal))) for row in ROWS)
@@ -95,6 +90,13 @@ def volume_between(aorta: Branch, start_mm: float, end_mm: float) -> Finding | s
         return "The scan's edge cuts this stretch, so its volume is unknown."
     volume_ml = aorta.value_at(aorta.volume_ml, end_mm) - aorta.value_at(aorta.volume_ml, start_mm)
     return Finding(volume_ml, stretch_doubts(aorta, start_mm, end_mm))
+
+
+def _doubted(findings: Findings, doubts: tuple[str, ...], unconfirmed: bool) -> Findings:
+    return {
+        key: found if isinstance(found, str) else replace(found, doubts=found.doubts + doubts, unconfirmed=unconfirmed)
+        for key, found in findings.items()
+    }
 
 
 def _tortuosity(branch: Branch, start_mm: float, end_mm: float) -> Finding | str:

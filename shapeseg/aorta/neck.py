@@ -51,18 +51,20 @@ def neck_findings(vessels: Vessels, renal_mm: float, end_mm: float | str, placed
     findings["neck_length_mm"] = Finding(end_mm - renal_mm, doubts, aorta.section(aorta.index_at(end_mm)))
     findings |= _angles(aorta, renal_mm, max(end_mm, renal_mm + SHORTEST_NECK_CHORD_MM))
     findings["neck_calcium_percent"] = _calcium(vessels, renal_mm, end_mm)
-    raised = []
+    return findings | _flags(findings)
+
+
+def _flags(findings: Findings) -> Findings:
+    flags: Findings = {"hostile_neck": "None found, but a mask shows no thrombus, so it can't clear a neck."}
     for flag, (key, hostile) in FLAGS.items():
-        source = findings[key]
-        # Judged as it is shown, so that a flag never contradicts the number beside it.
-        findings[flag] = (
-            source if isinstance(source, str) else replace(source, value=hostile(round(float(source.value), 1)))
-        )
-        raised += [finding] if isinstance(finding := findings[flag], Finding) and finding.value else []
-    findings["hostile_neck"] = (
-        raised[0] if raised else "None found, but a mask shows no thrombus, so it can't clear a neck."
-    )
-    return findings
+        found = findings[key]
+        if isinstance(found, Finding):
+            # Judged as it is shown, so that a flag never contradicts the number beside it.
+            found = replace(found, value=hostile(round(float(found.value), 1)))
+            if found.value:
+                flags["hostile_neck"] = found
+        flags[flag] = found
+    return flags
 
 
 def _diameters(aorta: Branch, renal_mm: float) -> Findings:

@@ -146,9 +146,13 @@ def _organs(scan: Volume, aorta: np.ndarray, rng: np.random.Generator) -> None:
     _tube(scan, FAT - 1, aorta[::4] + np.array([0, 0, 0, 2.5]), over=FAT)
     beside = [_level(aorta, s) for s in range(290, 70, -20)]
     cava = [(max(x + size + 8.5, 22), _spine_front(s) + 9 + max(s - 170, 0) / 4.5, s, 10.5) for x, _, s, size in beside]
-    _tube(scan, BLOOD - 3, _curve(*cava, (16, -10, 55, 9)))
     for side in (1, -1):
-        _tube(scan, BLOOD - 3, _curve((16, -10, 55, 7.5), (17 * side + 4, -13, 36, 6.5), (36 * side, -30, 5, 7)))
+        _tube(scan, FAT - 1, _iliac(side) + np.array([0, 0, 0, 1.2]), over=FAT)
+    _tube(scan, BLOOD - 3, _curve(*cava))
+    _tube(scan, BLOOD - 3, _curve(cava[-1], (16, -10, 55, 9)), over=FAT)
+    for side in (1, -1):
+        vein = _curve((16, -10, 55, 7.5), (17 * side + 4, -13, 36, 6.5), (36 * side, -30, 5, 7))
+        _tube(scan, BLOOD - 3, vein, over=FAT)
         _tube(
             scan, MUSCLE, _curve((17 * side - 6, -36, 290, 4), (15 * side - 4, -29, 225, 4), (11 * side, -22, 185, 2))
         )
