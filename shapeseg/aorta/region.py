@@ -22,7 +22,7 @@ OUTSIDE_LOGIT = -12.0
 SLAB_SLICES, SLAB_OVERLAP = 64, 12
 MARGIN, LEAST_MARGIN = np.array([12, 10, 10]), np.array([4, 4, 4])
 LEAST_SHAPE = np.array([32, 32, 32])
-MAX_ROUNDS = 6
+MAX_ROUNDS = 4
 
 
 @dataclass(frozen=True, eq=False)

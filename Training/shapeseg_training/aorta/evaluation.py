@@ -3,6 +3,7 @@
 import json
 import tempfile
 from collections.abc import Iterator
+from contextlib import redirect_stdout
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -78,8 +79,9 @@ def score_entry(entry: Entry, sacs_mm: list[float], options: list[str]) -> Itera
 
 def _score(entry: Entry, labels: Volume, options: list[str], sac_slices: np.ndarray | None = None) -> dict[str, float]:
     with tempfile.TemporaryDirectory() as scratch:
-        if cli.main(["aorta", str(entry.image_path), "-o", scratch, *options]):
-            return {"dice": 0.0}
+        with redirect_stdout(None):
+            if cli.main(["aorta", str(entry.image_path), "-o", scratch, *options]):
+                return {"dice": 0.0}
         found = read_volume(Path(scratch) / SEGMENTATION).voxels
         measured = json.loads((Path(scratch) / MEASUREMENTS).read_text(encoding="utf-8"))
     true = labels.voxels

@@ -15,7 +15,9 @@ from shapeseg_training.aorta.sac_plan import place_sac, plan_sac
 from shapeseg_training.aorta.sac_warp import Plan, grow, length, ramp
 from shapeseg_training.aorta.source import RANGES, Layer, Source, Stack
 
-VECTORS = {"iliac_growth_mm", "cyst_offset_mm", "across_mm", "down_mm"}
+VECTORS = {"iliac_growth_mm", "cyst_offset_mm", "across_mm", "down_mm", "flips"}
+FLIP_SHARE = 0.06
+ELSEWHERE_SHARE = 0.12  # of patches, which lie anywhere in the body: an even spleen or a full bladder is no sac
 
 
 @dataclass(frozen=True)
@@ -24,7 +26,7 @@ class PatchRecipe:
     pixel_mm: float
     whole_body: bool
     sigma_factor: float = 1.0
-    sac_share: float = 0.5
+    sac_share: float = 0.42
 
 
 @dataclass(frozen=True)
@@ -36,13 +38,16 @@ class Patches:
     side: torch.Tensor
     pseudo_label: torch.Tensor
     renal: torch.Tensor
+    flips: torch.Tensor
+    """(N, 2, 1, 1, 1): back to front, upside down."""
 
 
 def make_patches(sources: list[Source], recipe: PatchRecipe, rng: np.random.Generator) -> Patches:
     """One patch from each source."""
-    stacks = [source.whole if recipe.whole_body else source.near for source in sources]
+    elsewhere = (rng.random(len(sources)) < ELSEWHERE_SHARE) & (recipe.sac_share < 1)
+    stacks = [s.whole if recipe.whole_body or away else s.near for s, away in zip(sources, elsewhere, strict=True)]
     device = stacks[0].layers.device
-    draws = [_draw(source, stack, recipe, rng) for source, stack in zip(sources, stacks, strict=True)]
+    draws = [_draw(source, recipe, away, rng) for source, away in zip(sources, elsewhere, strict=True)]
     slicing = to_tensor(np.stack([draw.pop("slicing") for draw in draws]).astype(np.float32), device)
     plan = _to_device(draws, device)
     slabs = [_slab(stack, draw) for stack, draw in zip(stacks, draws, strict=True)]
@@ -71,31 +76,37 @@ def make_patches(sources: list[Source], recipe: PatchRecipe, rng: np.random.Gene
     hu = appearance.scan(torch.where(in_view, hu, WINDOW_HU[0]), plan, slicing)
     vessel = (0.5 - outside_mm / recipe.pixel_mm).clamp(0, 1) * in_view
     side = side * (growth.outside_sac_mm > 0) * plan["mirror"]
-    return Patches(*(values[:, None] for values in (hu, vessel, side, pseudo_label * in_view, plan["renal"])))
+    maps = [values[:, None] for values in (hu, vessel, side, pseudo_label * in_view, plan["renal"])]
+    return Patches(*maps, plan["flips"].transpose(0, 1))  # type: ignore[call-arg]
 
 
-def _draw(source: Source, stack: Stack, recipe: PatchRecipe, rng: np.random.Generator) -> Draws:
-    course, count = source.course, recipe.shape[0]
-    sac = place_sac(source, rng) if rng.random() < recipe.sac_share and len(source.vessel_mm) > 1 else None
+def _draw(source: Source, recipe: PatchRecipe, elsewhere: bool, rng: np.random.Generator) -> Draws:
+    course, count, end_mm = source.course, recipe.shape[0], source.whole.end_mm
+    has_sac = rng.random() < recipe.sac_share and len(source.vessel_mm) > 1 and not elsewhere
+    sac = place_sac(source, rng) if has_sac else None
     focus_mm = source.vessel_mm[rng.integers(len(source.vessel_mm))].copy()
-    if sac or (source.has_iliacs and rng.random() < 0.35):
+    if sac or (source.has_iliacs and rng.random() < 0.25):
         focus_mm[2] = rng.uniform(sac.bottom_mm - 15, sac.top_mm + 10) if sac else course.bottom_mm - 15
         focus_mm[:2] = course.at(focus_mm[2:])[0][0] + [0, sac.diameter_mm / 4 if sac else 0]
     size_mm = recipe.pixel_mm * np.array([recipe.shape[2], recipe.shape[1], 2 * count])
     focus_mm += rng.uniform(-1, 1, 3) * size_mm * (0.15 if sac else 0.3)
-    if recipe.whole_body and not sac and rng.random() < 0.4:
-        focus_mm[2] = rng.uniform(0, stack.end_mm[2])
+    if elsewhere:
+        focus_mm = rng.uniform([0.2, 0.25, 0], [0.8, 0.75, 1]) * end_mm
+    elif recipe.whole_body and not sac and rng.random() < 0.3:
+        focus_mm[2] = rng.uniform(0, end_mm[2])
 
     # Slices past the ends of a scan repeat the last one, here as in inference.
     stretch = np.exp(rng.uniform(-0.3, 0.2))
-    ends_mm = np.array([0, stack.end_mm[2]])
+    ends_mm = np.array([0, end_mm[2]])
     if rng.random() < 0.25:
         ends_mm = np.clip(focus_mm[2] + size_mm[2] * rng.uniform([-0.6, 0.02], [-0.02, 0.6]), *ends_mm)
     z_mm = np.clip(focus_mm[2] + (np.arange(count) - count / 2) * 2 * recipe.pixel_mm * stretch, *ends_mm)
+    back_to_front, upside_down = flips = (rng.random(2) < FLIP_SHARE) & recipe.whole_body & (not elsewhere)
+    z_mm = z_mm[::-1] if upside_down else z_mm
     height_mm = z_mm - z_mm[count // 2]
 
     angle = rng.normal(0, 0.15) if rng.random() < 0.9 else rng.uniform(-0.8, 0.8)
-    mirror = -1.0 if rng.random() < 0.15 else 1.0
+    mirror = -1.0 if rng.random() < (0.5 if flips.any() else 0.15) else 1.0
     scale_mm = recipe.pixel_mm * np.exp(rng.uniform(-0.25, 0.2) + rng.uniform(-0.08, 0.08, 2))
     tissue = appearance.plan_tissue(source, sac is not None, rng)
     renal = (z_mm - (np.nan if course.renal_mm is None else course.renal_mm)) / stretch / RENAL_REACH_MM
@@ -105,8 +116,9 @@ def _draw(source: Source, stack: Stack, recipe: PatchRecipe, rng: np.random.Gene
         # Shearing the slices stands for tilt, and keeps each one a slice of the scan.
         "centre_mm": focus_mm[:2] + height_mm[:, None] * rng.normal(0, 0.1, 2),
         "across_mm": mirror * scale_mm[0] * np.array([np.cos(angle), np.sin(angle)]),
-        "down_mm": scale_mm[1] * np.array([-np.sin(angle), np.cos(angle)]),
+        "down_mm": (-1 if back_to_front else 1) * scale_mm[1] * np.array([-np.sin(angle), np.cos(angle)]),
         "mirror": mirror,
+        "flips": flips,
         "elastic_mm": rng.uniform(0, 1.5 if sac else 3),
         "view_centre_mm": np.tile(focus_mm[:2] + rng.normal(0, 15, 2), (count, 1)),
         "view_radius_mm": rng.uniform(90, 170) if rng.random() < 0.2 else 1e4,

@@ -68,7 +68,7 @@ class Source:
     whole: Stack
     course: Course
     vessel_mm: np.ndarray
-    """Points on the vessel, as many on a thin section as on a wide one."""
+    """Points on the vessel to centre patches on: one a section, and more on the root and the ends of the iliacs."""
     aorta_hu: float
     noise_hu: float
     has_iliacs: bool
@@ -96,6 +96,8 @@ def prepare(case: Case, device: torch.device, sigma_factor: float = 1.0) -> Sour
     near = _around(labels, NEAR_MM)
     near_stack = Stack(to_tensor(layers[:, *near], device), np.array([near[2].start, near[1].start, 0.0]), spacing_mm)
     vessel_mm = _section_centres(labels) * spacing_mm
+    off_course = np.linalg.norm(vessel_mm[:, :2] - course.at(vessel_mm[:, 2])[0], axis=1) > FAR_MM
+    vessel_mm = np.repeat(vessel_mm, 1 + 2 * off_course, axis=0)
     return Source(
         near_stack, _coarsen(layers, spacing_mm, device), course, vessel_mm, aorta_hu, noise_hu, labels.max() > 1
     )

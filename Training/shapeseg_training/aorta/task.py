@@ -11,10 +11,11 @@ import torch
 from torch.nn import functional
 
 from shapeseg.aorta.labels import AORTA, LEFT_ILIAC, RIGHT_ILIAC
-from shapeseg.aorta.model import PARTS, RENAL, VESSEL, AortaModel, Architecture, Preprocessing
+from shapeseg.aorta.model import FLIPS, PARTS, RENAL, VESSEL, AortaModel, Architecture, Preprocessing
 from shapeseg.aorta.plausibility import NoAortaError
 from shapeseg.aorta.segment import segment_with
 from shapeseg.aorta.unet import UNet
+from shapeseg_training.aorta.contrast import ENHANCED_AORTA_HU
 from shapeseg_training.aorta.dataset import Case
 from shapeseg_training.aorta.decoys import decoy
 from shapeseg_training.aorta.losses import MorphologicalLoss
@@ -23,7 +24,8 @@ from shapeseg_training.aorta.source import prepare
 from shapeseg_training.metrics import dice
 
 DECOYS, DECOY_SHARE = 40, 0.06
-PARTS_WEIGHT, RENAL_WEIGHT = 0.15, 0.15
+PARTS_WEIGHT, RENAL_WEIGHT, FLIPS_WEIGHT = 0.2, 0.35, 0.15
+UNENHANCED_WEIGHT = 1.5
 ILIAC_SHARE_OF_SCORE = 0.2
 VALIDATION_SAC_BATCHES = 4
 
@@ -37,7 +39,7 @@ class Size:
 
 
 SIZES = {
-    "large": Size(Architecture(), (8, 48, 128, 128), (4, 48, 96, 96)),
+    "large": Size(Architecture(), (9, 48, 128, 128), (6, 48, 96, 96)),
     "small": Size(Architecture("unet3d", (16, 24, 48, 64), (16, 32, 48, 64)), (2, 32, 96, 96), (2, 32, 64, 64)),
 }
 
@@ -64,9 +66,10 @@ class AortaTask:
                 pool.map(partial(prepare, device=device, sigma_factor=recipe.sigma_factor), training + validation)
             )
         self._sources, self._held_out = sources[: len(training)], sources[len(training) :]
-        # By patient, and more of the longer scans, which show more anatomy.
+        # More of the longer scans and of those truly without contrast, and less of each scan of a repeated patient.
         scans = [sum(other.patient == case.patient for other in training) for case in training]
         shares = np.array([len(s.vessel_mm) * s.near.spacing_mm[2] for s in self._sources]) / np.sqrt(scans)
+        shares *= [UNENHANCED_WEIGHT if source.aorta_hu < ENHANCED_AORTA_HU else 1 for source in self._sources]
         self._shares = shares / shares.sum()
 
     def describe(self) -> dict[str, Any]:
@@ -100,7 +103,10 @@ class AortaTask:
         parts_error = functional.cross_entropy(outputs[:, PARTS], part, reduction="none")
         renal = patches.renal[:, 0]
         renal_error = (outputs[:, RENAL] - renal.nan_to_num()).abs() * renal.isfinite()
-        extras = (weights * (PARTS_WEIGHT * parts_error + RENAL_WEIGHT * renal_error)).sum() / (weights.sum() + 1)
+        flips = patches.flips.expand_as(outputs[:, FLIPS])
+        flips_error = functional.binary_cross_entropy_with_logits(outputs[:, FLIPS], flips, reduction="none").sum(dim=1)
+        errors = PARTS_WEIGHT * parts_error + RENAL_WEIGHT * renal_error + FLIPS_WEIGHT * flips_error
+        extras = (weights * errors).sum() / (weights.sum() + 1)
         return self._loss(logits, attention, patches.vessel, patches.pseudo_label) + extras
 
     def validate(self) -> dict[str, float]:
