@@ -169,4 +169,4 @@ def test_the_shipped_model_meets_its_targets_on_a_sample_of_the_test_films(data,
     assert means["ratio_error"] <= 0.02
     assert means["dice_lost_at_0.3"] <= 0.03
     assert means["landmark_refitted_mm"] < means["landmark_before_mm"] > means["landmark_dragged_mm"]
-    assert (tmp_path / "overlays/overlays_01.jpg").exists()
+    assert (tmp_path / "overlays/overlays_01.png").exists()

@@ -18,6 +18,8 @@ RADII = (0.06, 0.03, 0.015)
 PIN_REACH = 0.12
 USUAL_MARGIN, USUAL_SPREAD = 1.25, 0.2
 TYPICAL_ERROR = 0.01
+# The network learns its errors on films that it knows. On validation films they are this much larger.
+UNSEEN_ERROR_FACTOR = 1.5
 
 
 class Cascade(nn.Module):
@@ -73,7 +75,7 @@ class Cascade(nn.Module):
     def forward(self, views: Tensor, pins: Tensor, pinned: Tensor) -> tuple[Tensor, Tensor]:
         features = self.features(views)
         shapes, errors = self.refine(features, self.place(features[0]), pins, pinned)
-        return shapes[-1], errors
+        return shapes[-1], errors * UNSEEN_ERROR_FACTOR
 
     def _pull(self, shape: Tensor, pins: Tensor, pinned: Tensor) -> tuple[Tensor, Tensor]:
         """A first guess at how each landmark follows the pins near it, and how near they are, from 0 to 1."""

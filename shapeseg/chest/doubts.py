@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from shapeseg.chest.outlines import masks
 from shapeseg.chest.shape_model import lung_box
 from shapeseg.chest.structures import STRUCTURES
 from shapeseg.errors import ShapeSegError
@@ -10,7 +11,9 @@ MIN_CHEST_PROBABILITY = 0.5
 SURE_CHEST_PROBABILITY = 0.9
 MIN_MIRRORED_PROBABILITY = 0.95
 # Expected errors, as shares of the chest's width: the mean over one structure.
-DOUBTFUL_ERROR = 0.014
+DOUBTFUL_ERROR = {"lung": 0.02, "heart": 0.02, "clavicle": 0.007}
+# The share of the heart that the lungs' outlines may cover.
+MAX_OVERLAP = 0.1
 # How far an outline may run past the picture's edge, as a share of the chest's width.
 MAX_OVERHANG = 0.01
 
@@ -33,13 +36,16 @@ def warnings_for(landmarks: np.ndarray, errors: np.ndarray, chest_probability: f
     half = lung_box(landmarks)[1]
     shares = (errors / (2 * half)).mean(axis=1)
     overhang = ((np.abs(landmarks) - 1) / (2 * half)).max(axis=1)
-    doubtful = [part.title for part in STRUCTURES if shares[part.span].mean() > DOUBTFUL_ERROR]
+    doubtful = [part.title for part in STRUCTURES if shares[part.span].mean() > DOUBTFUL_ERROR[part.organ]]
     cut = [part.title for part in STRUCTURES if overhang[part.span].max() > MAX_OVERHANG]
     warnings = []
     if chest_probability < SURE_CHEST_PROBABILITY:
         warnings.append("This is not a typical frontal chest radiograph; check every outline.")
     if doubtful:
         warnings.append(f"Hard to see on this film, so check before using the numbers: {', '.join(doubtful).lower()}.")
+    regions = masks((landmarks + 1) * 64, (128, 128))
+    if (regions["heart"] & (regions["right_lung"] | regions["left_lung"])).sum() > MAX_OVERLAP * regions["heart"].sum():
+        warnings.append("A lung's outline runs over the heart, so one of them is wrong.")
     if cut:
         warnings.append(f"Cut by the film's edge, and guessed beyond it: {', '.join(cut).lower()}.")
     return warnings

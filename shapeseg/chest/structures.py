@@ -20,6 +20,10 @@ class Structure:
         return self.name.replace("_", " ").capitalize()
 
     @property
+    def organ(self) -> str:
+        return self.snomed[1].lower()
+
+    @property
     def count(self) -> int:
         return self.span.stop - self.span.start
 

@@ -32,4 +32,4 @@ def save_sheets(tiles: list[Image.Image], folder: Path) -> None:
         sheet = Image.new("RGB", (COLUMNS * TILE, ROWS * TILE))
         for index, tile in enumerate(tiles[start : start + COLUMNS * ROWS]):
             sheet.paste(tile, (index % COLUMNS * TILE, index // COLUMNS * TILE))
-        sheet.save(folder / f"overlays_{number:02}.jpg", quality=88)
+        sheet.save(folder / f"overlays_{number:02}.png")

@@ -25,10 +25,9 @@ OTHER_POSES = (Pose(negative=True), Pose(1), Pose(2), Pose(3, negative=True), Po
 def accuracy(case: Case, reference: Reference, truth_px: np.ndarray, result: ChestResult) -> Figures:
     scores, unit = defaultdict(list), reference.unit
     for part in reference.structures:
-        organ = part.snomed[1].lower()
         distance = reference.distance(part, result.landmarks)
-        scores[f"{organ}_dice"].append(reference.dice(part, result.landmarks))
-        scores[f"{organ}_{unit}"].append(distance)
+        scores[f"{part.organ}_dice"].append(reference.dice(part, result.landmarks))
+        scores[f"{part.organ}_{unit}"].append(distance)
         scores[f"surface_{unit}"].append(distance)
         misses = np.linalg.norm(result.landmarks - truth_px, axis=1)[part.span]
         scores[f"landmark_{unit}"].append(reference.scale * misses.mean())

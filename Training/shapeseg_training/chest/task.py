@@ -28,7 +28,7 @@ from shapeseg_training.chest.objectives import CascadeObjective, PaperObjective,
 LUNG_SPAN_MM = 286.0
 OWN_LABEL_WEIGHT = 0.4
 # The network's own outline of a structure is used as a label if it expects to be this near the truth, on average.
-OWN_LABEL_MAX_ERROR_MM = 3.5
+OWN_LABEL_MAX_ERROR_MM = 5.25
 
 
 @dataclass(frozen=True)
