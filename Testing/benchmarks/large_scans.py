@@ -41,7 +41,7 @@ def stored(scan, form, folder):
     if form == "dicom":
         return write_dicom(folder / "dicom", ct_slices(scan))
     if form.startswith("float"):
-        scan = Volume(scan.voxels.astype(np.float32), scan.ijk_to_ras)
+        scan = Volume(scan.voxels + np.float32(0.25), scan.ijk_to_ras)
     return save(scan, folder / f"scan.{form}", compress=form in ("nii.gz", "nrrd"))
 
 

@@ -68,6 +68,12 @@ def test_a_volume_outlives_its_image():
     assert_same(volume, CT)
 
 
+def test_floats_are_rounded_and_never_wrap():
+    voxels, expected = HU - 0.4, HU.copy()
+    voxels[9, 3, 3], expected[9, 3, 3] = 1e9, 32767
+    assert_same(read_scan(valued(voxels)).volume, valued(expected))
+
+
 def test_nifti_is_rescaled(tmp_path):
     stored = valued((2 * (CT.voxels + 1024)).astype(np.uint16))
     assert_same(read_scan(patched_nifti(tmp_path, (112, "<2f", 0.5, -1024), volume=stored)).volume, CT)
@@ -196,7 +202,7 @@ def hounsfield(request):
 @pytest.mark.parametrize("change", VALID)
 def test_any_ct_in_hounsfield_units_is_taken_as_it_is(hounsfield, change):
     voxels = VALID[change](hounsfield)
-    assert read_scan(valued(voxels)).volume.voxels is voxels
+    np.testing.assert_array_equal(read_scan(valued(voxels)).volume.voxels, voxels)
 
 
 @pytest.mark.parametrize("cause", INVALID)

@@ -1,16 +1,16 @@
 """The file formats that both jobs write: Slicer's segmentations and markups, and the measurements."""
 
 import json
+import zlib
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Literal
 
 import numpy as np
-import SimpleITK as sitk
 
 from shapeseg import __version__
-from shapeseg.io.itk import LPS_TO_RAS, to_image
+from shapeseg.io.itk import LPS_TO_RAS
 from shapeseg.io.segments import Segment
 from shapeseg.volume import Volume
 
@@ -23,8 +23,8 @@ _MARKUPS_SCHEMA = (
 
 def write_segmentation(path: Path, labels: Volume, layers: Sequence[Mapping[int, Segment]]) -> None:
     """A .seg.nrrd. Each layer maps label values to segments; with several, the voxels are [k, j, i, layer]."""
-    image = to_image(labels)
-    extent = " ".join(f"0 {size - 1}" for size in image.GetSize())
+    lines = _nrrd_geometry(labels)
+    extent = " ".join(f"0 {size - 1}" for size in labels.voxels.shape[2::-1])
     segments = [(layer, value, segment) for layer, named in enumerate(layers) for value, segment in named.items()]
     for index, (layer, value, segment) in enumerate(segments):
         fields = {
@@ -38,15 +38,34 @@ def write_segmentation(path: Path, labels: Volume, layers: Sequence[Mapping[int,
             "Extent": extent,
             "Tags": f"TerminologyEntry:{segment.terminology}|",
         }
-        for key, text in fields.items():
-            image.SetMetaData(f"Segment{index}_{key}", str(text))
-    image.SetMetaData("Segmentation_MasterRepresentation", "Binary labelmap")
-    image.SetMetaData("Segmentation_ContainedRepresentationNames", "Binary labelmap|")
-    image.SetMetaData("Segmentation_ReferenceImageExtentOffset", "0 0 0")
-    try:
-        sitk.WriteImage(image, str(path), useCompression=True, compressionLevel=2)
-    except RuntimeError as error:
-        raise OSError(f"{path.name} could not be written") from error
+        lines += [f"Segment{index}_{key}:={text}" for key, text in fields.items()]
+    lines += [
+        "Segmentation_MasterRepresentation:=Binary labelmap",
+        "Segmentation_ContainedRepresentationNames:=Binary labelmap|",
+        "Segmentation_ReferenceImageExtentOffset:=0 0 0",
+    ]
+    # ITK's writer would need a copy of the whole grid.
+    packer = zlib.compressobj(wbits=16 + zlib.MAX_WBITS, strategy=zlib.Z_RLE)
+    with path.open("wb") as file:
+        file.write("\n".join([*lines, "\n"]).encode())
+        file.writelines(packer.compress(np.ascontiguousarray(plane, np.uint8).data) for plane in labels.voxels)
+        file.write(packer.flush())
+
+
+def _nrrd_geometry(labels: Volume) -> list[str]:
+    *axes, origin = (f"({x},{y},{z})" for x, y, z in (LPS_TO_RAS @ labels.ijk_to_ras)[:3].T.tolist())
+    layered = labels.voxels.ndim == 4
+    return [
+        "NRRD0004",
+        "type: unsigned char",
+        f"dimension: {labels.voxels.ndim}",
+        "space: left-posterior-superior",
+        f"sizes: {' '.join(map(str, (*labels.voxels.shape[3:], *labels.voxels.shape[2::-1])))}",
+        f"space directions: {'none ' * layered}{' '.join(axes)}",
+        f"kinds: {'list ' * layered}domain domain domain",
+        "encoding: gzip",
+        f"space origin: {origin}",
+    ]
 
 
 @dataclass(frozen=True, eq=False)

@@ -34,11 +34,11 @@ class Scan:
 
 
 def read_scan(source: ImageSource, *, series: str | None = None) -> Scan:
-    """A 3D CT in finite Hounsfield units, or a ShapeSegError that says why it is not one."""
+    """A 3D CT in whole Hounsfield units, or a ShapeSegError that says why it is not one."""
     scan = open_scan(source, series=series)
     if reason := why_not_hounsfield(scan.volume.voxels):
         raise ShapeSegError(f"{scan.subject} {reason}")
-    return without_nan(scan)
+    return in_whole_units(scan)
 
 
 def open_scan(source: ImageSource, *, series: str | None = None) -> Scan:
@@ -76,15 +76,16 @@ def check_volume(source: sitk.Image | Volume, subject: str) -> Volume:
     return volume
 
 
-def without_nan(scan: Scan) -> Scan:
-    """Resampling tools leave NaN outside the field of view, where there is air."""
+def in_whole_units(scan: Scan) -> Scan:
+    """Floats become int16, which halves the memory. Resampling tools leave NaN where there is air."""
     voxels = scan.volume.voxels
-    if voxels.dtype.kind != "f" or all(np.isfinite(plane).all() for plane in voxels):
+    if voxels.dtype.kind != "f":
         return scan
-    mended, missing = np.empty(voxels.shape, np.int16), 0
-    for plane, mended_plane in zip(voxels, mended, strict=True):
+    whole, missing = np.empty(voxels.shape, np.int16), 0
+    for plane, whole_plane in zip(voxels, whole, strict=True):
         finite = np.isfinite(plane)
         missing += finite.size - np.count_nonzero(finite)
-        mended_plane[:] = to_int16(np.where(finite, plane, AIR_HU))
+        whole_plane[:] = to_int16(plane if finite.all() else np.where(finite, plane, AIR_HU))
     warning = f"{missing:,} voxels of the scan are not numbers and were taken for air; check the outline near them."
-    return replace(scan, volume=Volume(mended, scan.volume.ijk_to_ras), warnings=(*scan.warnings, warning))
+    warnings = (*scan.warnings, warning) if missing else scan.warnings
+    return replace(scan, volume=Volume(whole, scan.volume.ijk_to_ras), warnings=warnings)

@@ -21,7 +21,7 @@ from shapeseg.io.hounsfield import why_not_hounsfield
 from shapeseg.io.itk import to_image
 from shapeseg.io.mask import onto_grid, read_mask
 from shapeseg.io.results import write_measurements, write_segmentation
-from shapeseg.io.scan import ImageSource, Scan, open_scan, read_scan, without_nan
+from shapeseg.io.scan import ImageSource, Scan, in_whole_units, open_scan, read_scan
 from shapeseg.io.segments import AORTA_SEGMENTS, Segment
 from shapeseg.progress import Progress, silent
 from shapeseg.volume import Volume
@@ -86,7 +86,7 @@ def adopt_mask(mask: ImageSource, scan: ImageSource, *, series: str | None = Non
         return AortaResult(
             labels, warnings=(*opened.warnings, *warnings, f"Only the mask was used, as the scan {reason}")
         )
-    ct = without_nan(opened)
+    ct = in_whole_units(opened)
     if np.mean(ct.volume.voxels[labels.voxels > 0] < _DARKEST_BLOOD_HU) > _MAX_DARK_SHARE:
         warnings += ("Much of the mask lies over fat or air, so it may belong to another scan or be flipped.",)
     return AortaResult(labels, ct, warnings=(*ct.warnings, *warnings))
