@@ -49,7 +49,6 @@ class AortaMAWidget(ModuleWidget):
 class AortaMATest(ScriptedLoadableModuleTest):
     def runTest(self) -> None:
         from shapeseg.aorta.phantom import aneurysm_phantom
-
         from shapeseg_slicer.nodes import volume_node
 
         slicer.mrmlScene.Clear(0)

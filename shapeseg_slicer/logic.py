@@ -106,6 +106,9 @@ class Logic(slicer.util.VTKObservationMixin, ABC, Generic[AnyResult]):
             yield
         except ShapeSegError as error:
             self.error = str(error)
+        except Exception as error:
+            self.error = _("That failed ({error}); Slicer's log has the details.").format(error=repr(error))
+            raise
         finally:
             self.on_change()
 

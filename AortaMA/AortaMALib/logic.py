@@ -27,9 +27,10 @@ class AortaLogic(Logic[MeasuredAorta]):
         ijk_to_ras = scan.ijk_to_ras
 
         def add(reply: Values) -> None:
-            title = _("{name} aorta").format(name=title_of(volume))
+            title = slicer.mrmlScene.GenerateUniqueName(_("{name} aorta").format(name=title_of(volume)))
             with self.adding(_record(title, reply["warnings"], volume=volume)) as result:
-                segmentation = result.part("segmentation", "vtkMRMLSegmentationNode", result.title)
+                name = _("{name} segmentation").format(name=title)
+                segmentation = result.part("segmentation", "vtkMRMLSegmentationNode", name)
                 segmentation.SetReferenceImageGeometryParameterFromVolumeNode(volume)
                 segmentation.GetDisplayNode().SetOpacity2DFill(0.15)
                 add_segments(segmentation, Volume(reply["labels"], ijk_to_ras), AORTA_SEGMENTS)

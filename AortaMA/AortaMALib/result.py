@@ -116,7 +116,8 @@ class MeasuredAorta(Result):
     def show_in_views(self) -> None:
         sheet = self.current_sheet()
         slicer.modules.plots.logic().ShowChartInLayout(drawing.chart(self))
-        slicer.util.setSliceViewerLayers(background=(volume := self.node("volume")))
+        if volume := self.node("volume"):
+            slicer.util.setSliceViewerLayers(background=volume)
         # Slicer's own choice spans air to bone, in which the wall can't be seen.
         if volume and (display := volume.GetDisplayNode()) and display.GetAutoWindowLevel():
             display.SetAutoWindowLevel(False)

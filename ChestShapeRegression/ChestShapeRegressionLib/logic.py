@@ -3,6 +3,7 @@
 from functools import partial
 from pathlib import Path
 
+import slicer
 from slicer.i18n import tr as _
 
 from ChestShapeRegressionLib.film import film_of, header_of
@@ -24,7 +25,7 @@ class ChestLogic(Logic[FittedChest]):
         def add(reply: Values) -> None:
             fit = {**reply, "pinned": []}
             state = {"header": header._asdict(), "fit": fit, "first_fit": fit}
-            title = _("{name} chest").format(name=title_of(volume))
+            title = slicer.mrmlScene.GenerateUniqueName(_("{name} outlines").format(name=title_of(volume)))
             with self.adding(FittedChest.new_record(title, state, volume=volume)) as result:
                 result.begin()
 

@@ -91,8 +91,10 @@ class FittedChest(Result):
         landmarks, uncertainty_px = np.array(fit["landmarks"]), np.array(fit["uncertainty_px"])
         self.fitted = ChestResult(self.film, landmarks, uncertainty_px, Pose(**fit["pose"]), tuple(fit["warnings"]))
         measured = self.fitted.measurements
+        ratio, *sizes = (Line(row.label, row.text, row.note) for row in measured.rows)
+        sizes = [line._replace(note=f"{line.note} {self.film.pixel_mm_source or ''}".strip()) for line in sizes]
         with self.updating():
-            self.state.update(fit=fit, lines=[Line(row.label, row.text, row.note) for row in measured.rows])
+            self.state.update(fit=fit, lines=[ratio, *sizes])
             for structure in STRUCTURES:
                 self._draw_outline(structure, landmarks[structure.span], _mask_of(fit["pinned"])[structure.span])
             self._draw_calliper("heart_width", _("Heart width"), measured.heart_calliper_px, _colour(HEART))

@@ -8,7 +8,7 @@ from PIL import Image, ImageQt
 from slicer_harness import app
 from slicer_harness.application import VIEW_SIZE
 from slicer_harness.scenes import open_panel, press
-from slicer_harness.views import SliceView, ThreeDView
+from slicer_harness.views import SliceView, ThreeDView, close_views
 
 ROOT = Path(__file__).parents[2]
 
@@ -23,7 +23,7 @@ def draw(module, sample, views, widths, name):
     parts[0] = np.pad(parts[0], [(0, VIEW_SIZE - len(parts[0])), (8, 8), (0, 0)], constant_values=239)
     for view, width in zip(views, widths, strict=True):
         parts.append(view.picture()[:, (VIEW_SIZE - width) // 2 : (VIEW_SIZE + width) // 2])
-        view.close()
+    close_views()
     Image.fromarray(np.hstack(parts)).save(ROOT / "docs" / "images" / name, quality=88)
     app.close_scene()
 

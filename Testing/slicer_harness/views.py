@@ -5,10 +5,17 @@ import slicer
 import vtk
 from vtkmodules.util.numpy_support import vtk_to_numpy
 
+_open_views = []
+
+
+def close_views():
+    while _open_views:
+        _open_views.pop().close()
+
 
 class View:
-    def __init__(self, logic, factory, managers, size):
-        self.logic, self.renderer, self.window = logic, vtk.vtkRenderer(), vtk.vtkRenderWindow()
+    def __init__(self, factory, managers, size):
+        self.renderer, self.window = vtk.vtkRenderer(), vtk.vtkRenderWindow()
         self.window.OffScreenRenderingOn()
         self.window.SetMultiSamples(0)
         self.window.SetSize(size, size)
@@ -22,6 +29,7 @@ class View:
                 factory.RegisterDisplayableManager(manager)
         self.managers = slicer.vtkMRMLDisplayableManagerGroup()
         self.managers.Initialize(factory, self.renderer)
+        _open_views.append(self)
 
     def picture(self):
         """RGB, with the top row first."""
@@ -41,7 +49,6 @@ class View:
 class SliceView(View):
     def __init__(self, name, size):
         super().__init__(
-            slicer.app.applicationLogic().GetSliceLogicByLayoutName(name),
             slicer.vtkMRMLSliceViewDisplayableManagerFactory.GetInstance(),
             [
                 "vtkMRMLModelSliceDisplayableManager",
@@ -50,6 +57,7 @@ class SliceView(View):
             ],
             size,
         )
+        self.logic = slicer.app.applicationLogic().GetSliceLogicByLayoutName(name)
         self.node = self.logic.GetSliceNode()
         self.managers.SetMRMLDisplayableNode(self.node)
         self.renderer.GetActiveCamera().ParallelProjectionOn()
@@ -100,7 +108,6 @@ class SliceView(View):
 class ThreeDView(View):
     def __init__(self, size):
         super().__init__(
-            slicer.app.applicationLogic().GetViewLogicByLayoutName("1"),
             slicer.vtkMRMLThreeDViewDisplayableManagerFactory.GetInstance(),
             [
                 "vtkMRMLCameraDisplayableManager",
@@ -111,4 +118,4 @@ class ThreeDView(View):
             ],
             size,
         )
-        self.managers.SetMRMLDisplayableNode(self.logic.GetViewNode())
+        self.managers.SetMRMLDisplayableNode(slicer.mrmlScene.GetSingletonNode("1", "vtkMRMLViewNode"))

@@ -8,7 +8,7 @@ from PySide6 import QtGui, QtWidgets
 
 from slicer_harness import app
 from slicer_harness.application import VIEW_SIZE
-from slicer_harness.views import SliceView, ThreeDView
+from slicer_harness.views import SliceView, ThreeDView, close_views
 
 # Slicer logs this on loading any scene with an oblique slice view, which it then restores correctly.
 HARMLESS = "invalid orientation preset name: Reformat"
@@ -43,15 +43,8 @@ def strict_scene(monkeypatch):
 @pytest.fixture
 def view():
     """Opens "Red", "Green", "Yellow" or "3D"."""
-    opened = []
-
-    def open_view(name):
-        opened.append(ThreeDView(VIEW_SIZE) if name == "3D" else SliceView(name, VIEW_SIZE))
-        return opened[-1]
-
-    yield open_view
-    for each in opened:
-        each.close()
+    yield lambda name: ThreeDView(VIEW_SIZE) if name == "3D" else SliceView(name, VIEW_SIZE)
+    close_views()
 
 
 @pytest.fixture
