@@ -22,5 +22,5 @@ def test_a_saved_model_answers_as_it_did_before_its_normalisation_was_folded(tmp
     expected, attention = model.eval().outliner(image)
     assert expected.shape == (2, OUTPUTS, 8, 8, 12)
     assert [level.shape[2:] for level in attention] == [(4, 4, 6), (2, 2, 3)]
-    loaded, _ = AortaModel.load(tmp_path / "model.safetensors").outliner(image)
+    loaded, _ = AortaModel.load(tmp_path / "model.safetensors").folded().outliner(image)
     torch.testing.assert_close(loaded, expected, atol=5e-3, rtol=5e-3)

@@ -56,12 +56,14 @@ class AortaModel(nn.Module):
 
     @classmethod
     def load(cls, path: Path) -> "AortaModel":
-        """For inference only: the normalisation layers are folded into the convolutions."""
-        model = load_model(
+        return load_model(
             path,
             kind="aorta",
             build=lambda header: cls(Architecture(**header["architecture"]), Preprocessing(**header["preprocessing"])),
         )
-        for layer in [module for module in model.modules() if isinstance(module, ConvNorm)]:
+
+    def folded(self) -> "AortaModel":
+        """Folds the normalisation layers into the convolutions. That is faster, and the end of training."""
+        for layer in [module for module in self.modules() if isinstance(module, ConvNorm)]:
             layer.fold()
-        return model
+        return self

@@ -3,38 +3,62 @@
 import numpy as np
 from scipy import ndimage
 
+from shapeseg.aorta.grid import resample
+from shapeseg.aorta.model import FLIPS, VESSEL
+from shapeseg.aorta.region import Prediction
 from shapeseg.errors import ShapeSegError
+from shapeseg.tensors import to_array
 from shapeseg.volume import Volume
 
-MIN_FOUND_ML = 1.5
+SURE_LOGIT = 4.0
+FLIPPED_LOGIT = 1.5
 MIN_PIECE_ML = 3.0
-MIN_LOCATED_SHARE = 0.3  # of a piece: the two networks were trained apart, so they seldom make the same mistake
-MIN_AGREEMENT = 0.5
-LARGE_PIECE_SHARE = 0.15
+MIN_LOCATED_SHARE = 0.3  # of a piece: the two networks share no weights, so they seldom make the same mistake
+DOUBTFUL_AGREEMENT, REFUSED_AGREEMENT = 0.75, 0.4
+IN_PLANE = np.pad(ndimage.generate_binary_structure(2, 1)[None], ((1, 1), (0, 0), (0, 0)))
 
 
-class NoAortaError(ShapeSegError):
+class AnatomyError(ShapeSegError):
+    """The scan can be read, but doesn't show an aorta as the model knows it."""
+
+
+class NoAortaError(AnatomyError):
     def __init__(self) -> None:
         super().__init__("No aorta was found in this scan; it must show the chest or the abdomen.")
 
 
-def found_vessel(logits: Volume) -> Volume:
-    """The locator's mask without its specks."""
-    pieces, _ = ndimage.label(logits.voxels > 0, np.ones((3, 3, 3)))
-    keep = np.bincount(pieces.ravel()) * logits.voxel_mm3 / 1000 >= MIN_FOUND_ML
-    keep[0] = False
-    if not keep.any():
+def found_vessel(coarse: Prediction) -> Volume:
+    """The pieces of the locator's mask that it is sure of."""
+    logits = coarse.outputs[VESSEL]
+    pieces, _ = ndimage.label(logits > 0, np.ones((3, 3, 3)))
+    found = np.isin(pieces, pieces[logits > SURE_LOGIT])
+    if not found.any():
         raise NoAortaError
-    return Volume(keep[pieces], logits.ijk_to_ras)
+    flips = coarse.outputs[FLIPS][:, found].mean(axis=1)
+    if flips.max() > FLIPPED_LOGIT:
+        # Left and right can't be told from the anatomy, so turning the scan round would be a guess.
+        swapped = ("front and back", "head and feet")[flips.argmax()]
+        raise AnatomyError(f"The scan's header seems to have {swapped} swapped; export it again from the DICOM files.")
+    return Volume(found, coarse.grid.ijk_to_ras)
 
 
-def check(logits: Volume, located: np.ndarray, scan: Volume) -> tuple[np.ndarray, tuple[str, ...]]:
+def checked_vessel(fine: Prediction, found: Volume) -> tuple[np.ndarray, tuple[str, ...]]:
     """The outliner's mask without stray pieces or holes, and any doubts about it."""
+    logits = fine.channel(VESSEL)
+    located = to_array(resample(found, fine.grid)) > 0.5
     pieces, count = ndimage.label(logits.voxels > 0)
     sizes = np.bincount(pieces.ravel())
     agreed = np.bincount(pieces[located], minlength=count + 1)
     keep = (sizes * logits.voxel_mm3 / 1000 >= MIN_PIECE_ML) & (agreed >= MIN_LOCATED_SHARE * sizes)
     keep[0] = False
-    if not keep.any():
+    agreement = 2 * agreed[keep].sum() / max(1, sizes[keep].sum() + located.sum())
+    if agreement < REFUSED_AGREEMENT:
         raise NoAortaError
-    return keep[pieces], ()
+    doubt = "The model is unsure of this aorta; check the outline on every slice before using any value."
+    return _without_holes(keep[pieces]), (doubt,) if agreement < DOUBTFUL_AGREEMENT else ()
+
+
+def _without_holes(vessel: np.ndarray) -> np.ndarray:
+    """Gas or a graft inside the sac is still inside the outer wall."""
+    around, _ = ndimage.label(~np.pad(vessel, ((0, 0), (1, 1), (1, 1))), IN_PLANE)
+    return (around != around[:, :1, :1])[:, 1:-1, 1:-1]

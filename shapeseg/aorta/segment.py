@@ -38,7 +38,7 @@ def suggest_renal(
     """The renal level that the scan suggests, as a point on the axis of a mask from elsewhere."""
     try:
         suggested_ras = segment(scan, model=model, device=device).renal_ras
-    except plausibility.NoAortaError:
+    except plausibility.AnatomyError:
         return None
     if suggested_ras is None:
         return None
@@ -50,7 +50,7 @@ def suggest_renal(
 
 @lru_cache(maxsize=1)
 def _load(path: Path, modified_ns: int, device: torch.device) -> AortaModel:
-    return AortaModel.load(path).to(device)
+    return AortaModel.load(path).folded().to(device)
 
 
 def segment_with(model: AortaModel, scan: Volume, progress: Progress = silent) -> Segmentation:
@@ -58,18 +58,17 @@ def segment_with(model: AortaModel, scan: Volume, progress: Progress = silent) -
     try:
         progress(0.0, "Finding the aorta")
         coarse = locate(upright, model)
-        found = plausibility.found_vessel(coarse.channel(VESSEL))
+        found = plausibility.found_vessel(coarse)
         fine = outline(upright, found, model, lambda done, step: progress(0.25 + 0.65 * done, step))
     except torch.cuda.OutOfMemoryError as error:
         raise ShapeSegError("The graphics card ran out of memory; choose the device 'cpu'.") from error
     progress(0.9, "Drawing the wall on the scan")
-    located = to_array(resample(coarse.channel(VESSEL), fine.grid)) > 0
-    vessel, warnings = plausibility.check(fine.channel(VESSEL), located, upright)
+    vessel, warnings = plausibility.checked_vessel(fine, found)
     parts = fine.outputs[PARTS].argmax(axis=0).astype(np.uint8) + AORTA
-    labels = _on_grid_of(scan, fine, vessel, parts)
-    if not (labels.voxels == AORTA).any():
+    aorta = vessel & (parts == AORTA)
+    if aorta.sum() * fine.channel(VESSEL).voxel_mm3 / 1000 < plausibility.MIN_PIECE_ML:
         raise plausibility.NoAortaError
-    return Segmentation(labels, _renal_point(fine, vessel & (parts == AORTA)), warnings)
+    return Segmentation(_on_grid_of(scan, fine, vessel, parts), _renal_point(fine, aorta), warnings)
 
 
 def _on_grid_of(scan: Volume, fine: Prediction, vessel: np.ndarray, parts: np.ndarray) -> Volume:

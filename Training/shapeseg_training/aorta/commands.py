@@ -21,6 +21,7 @@ def add_training_options(parser: argparse.ArgumentParser) -> None:
         "--validation", nargs="+", metavar="PATIENT", help="patients to hold out (default: 15%%, seeded)"
     )
     parser.add_argument("--cache", type=Path, metavar="DIR", help="also write the scans here, to be read as --data")
+    parser.add_argument("--from", dest="start", metavar="FILE", help="go on from this model's weights")
     parser.add_argument("--size", choices=SIZES, help="of networks and batches (default: large on CUDA, else small)")
     parser.add_argument(
         "--norm", choices=NORMS, default=Recipe.norm, help="of the attention loss (default: %(default)s)"
@@ -36,7 +37,7 @@ def make_task(arguments: argparse.Namespace, device: torch.device) -> AortaTask:
     if arguments.cache:
         write_cache(cases, arguments.cache)
     size = arguments.size or ("large" if device.type == "cuda" else "small")
-    recipe = Recipe(size, arguments.norm, arguments.before_sigmoid, arguments.sigma_factor)
+    recipe = Recipe(size, arguments.norm, arguments.before_sigmoid, arguments.sigma_factor, arguments.start)
     return AortaTask(*split(cases, arguments.validation, arguments.seed), recipe, device)
 
 

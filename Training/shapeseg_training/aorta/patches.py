@@ -76,8 +76,8 @@ def make_patches(sources: list[Source], recipe: PatchRecipe, rng: np.random.Gene
     hu = appearance.scan(torch.where(in_view, hu, WINDOW_HU[0]), plan, slicing)
     vessel = (0.5 - outside_mm / recipe.pixel_mm).clamp(0, 1) * in_view
     side = side * (growth.outside_sac_mm > 0) * plan["mirror"]
-    maps = [values[:, None] for values in (hu, vessel, side, pseudo_label * in_view, plan["renal"])]
-    return Patches(*maps, plan["flips"].transpose(0, 1))  # type: ignore[call-arg]
+    maps = {"hu": hu, "vessel": vessel, "side": side, "pseudo_label": pseudo_label * in_view, "renal": plan["renal"]}
+    return Patches(**{name: values[:, None] for name, values in maps.items()}, flips=plan["flips"].transpose(0, 1))
 
 
 def _draw(source: Source, recipe: PatchRecipe, elsewhere: bool, rng: np.random.Generator) -> Draws:

@@ -12,7 +12,7 @@ from torch.nn import functional
 
 from shapeseg.aorta.labels import AORTA, LEFT_ILIAC, RIGHT_ILIAC
 from shapeseg.aorta.model import FLIPS, PARTS, RENAL, VESSEL, AortaModel, Architecture, Preprocessing
-from shapeseg.aorta.plausibility import NoAortaError
+from shapeseg.aorta.plausibility import AnatomyError
 from shapeseg.aorta.segment import segment_with
 from shapeseg.aorta.unet import UNet
 from shapeseg_training.aorta.contrast import ENHANCED_AORTA_HU
@@ -50,12 +50,15 @@ class Recipe:
     norm: str = "linf"
     before_sigmoid: bool = False
     sigma_factor: float = 1.0
+    start: str | None = None
+    """A model file to go on from. Its networks replace the size's."""
 
 
 class AortaTask:
     def __init__(self, training: list[Case], validation: list[Case], recipe: Recipe, device: torch.device) -> None:
         size = self._size = SIZES[recipe.size]
-        self.network = AortaModel(size.architecture, Preprocessing()).to(device)
+        start = AortaModel.load(Path(recipe.start)) if recipe.start else AortaModel(size.architecture, Preprocessing())
+        self.network = start.to(device)
         self._training, self._validation, self._recipe = training, validation, recipe
         self._loss = MorphologicalLoss(recipe.norm, recipe.before_sigmoid)
         pixels = self.network.preprocessing
@@ -74,7 +77,13 @@ class AortaTask:
 
     def describe(self) -> dict[str, Any]:
         scans = {"training_scans": self._training, "validation_scans": self._validation}
-        return {**asdict(self._recipe), **{key: [case.name for case in cases] for key, cases in scans.items()}}
+        # The file's name alone, as these settings travel with the model.
+        start = self._recipe.start and Path(self._recipe.start).name
+        return {
+            **asdict(self._recipe),
+            "start": start,
+            **{key: [case.name for case in cases] for key, cases in scans.items()},
+        }
 
     def batch(self, rng: np.random.Generator) -> tuple[Patches, Patches]:
         count = self._size.outliner_patches[0]
@@ -115,7 +124,7 @@ class AortaTask:
         for case in self._validation:
             try:
                 labels = segment_with(self.network, case.scan).labels.voxels
-            except NoAortaError:
+            except AnatomyError:
                 labels = np.zeros_like(case.labels)
             aorta.append(dice(labels == AORTA, case.labels == AORTA))
             iliacs += [
