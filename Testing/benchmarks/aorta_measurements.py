@@ -19,8 +19,8 @@ from shapeseg.aorta.trace import trace  # noqa: E402
 from shapeseg.report.aorta import aorta_report  # noqa: E402
 from shapeseg.volume import Volume  # noqa: E402
 
-# The settings were chosen on seeds 0 to 31.
-SEEDS = range(100, 160)
+# The settings were chosen on seeds under 160.
+SEEDS = range(200, 260)
 
 
 def accuracy():

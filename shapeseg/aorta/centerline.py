@@ -11,8 +11,8 @@ from shapeseg.volume import Volume
 
 ROUNDS = 5
 ROUND_STEP_MM, ROUND_RAYS = 2.0, 16
-CURVE_SMOOTHING, NORMAL_SMOOTHING = 0.3, 0.6
-"""In local radii, so that planes don't fan out across a wide sac while a narrow neck keeps its bend."""
+# In local radii. Planes must not fan out across a sac, yet must keep up with a sharp bend in a plain tube.
+CURVE_SMOOTHING, TUBE_NORMAL_SMOOTHING, SAC_NORMAL_SMOOTHING = 0.3, 0.55, 0.8
 
 
 def follow(tube: Tube, rough: Path, mask: Volume) -> Branch:
@@ -76,7 +76,10 @@ def _smooth(path: Path, targets: np.ndarray, weights: np.ndarray, width_mm: np.n
 def _normals(tube: Tube, path: Path) -> np.ndarray:
     # An iliac's line first steps aside from the bifurcation, which is not the way its vessel runs.
     stepping_aside = path.distance_mm < min(FORK_MM, path.distance_mm[-1] / 2) * tube.forks_at_start
-    calm_ras = _smooth(path, path.points_ras, np.where(stepping_aside, 1e-4, 1), NORMAL_SMOOTHING * path.depth_mm)
+    window = round(80 * len(path.depth_mm) / max(path.distance_mm[-1], 1)) | 1
+    bulge = path.depth_mm / np.maximum(ndimage.minimum_filter1d(path.depth_mm, window), 1)
+    width_mm = np.interp(bulge, (1.05, 1.35), (TUBE_NORMAL_SMOOTHING, SAC_NORMAL_SMOOTHING)) * path.depth_mm
+    calm_ras = _smooth(path, path.points_ras, np.where(stepping_aside, 1e-4, 1), width_mm)
     return unit(np.gradient(calm_ras, axis=0))
 
 

@@ -124,7 +124,10 @@ def _without_side_branches(radii_mm: np.ndarray) -> np.ndarray:
     around = radii_mm.shape[1] // 5 | 1
     along_mm = ndimage.grey_opening(radii_mm, (BRANCH_WIDTH_MM, 1), mode="nearest")
     around_mm = ndimage.grey_opening(radii_mm, (1, around), mode="wrap")
-    spikes = radii_mm - np.maximum(along_mm, around_mm) > BRANCH_HEIGHT_MM
+    # The tip of a long, lopsided sac is narrow too, but its sides don't run along the rays as a branch's do.
+    rise_mm = radii_mm - ndimage.minimum_filter1d(radii_mm, 3, axis=1, mode="wrap")
+    sheer = rise_mm > 2 * around_mm * 2 * np.pi / radii_mm.shape[1]
+    spikes = sheer & (radii_mm - np.maximum(along_mm, around_mm) > BRANCH_HEIGHT_MM)
     # A branch flares where it leaves the wall.
     near = ndimage.maximum_filter(spikes, (BRANCH_WIDTH_MM, around), mode=("nearest", "wrap"))
     return np.where(near, along_mm, radii_mm)

@@ -100,7 +100,11 @@ class Branch:
     def widest(self, among: np.ndarray) -> int | None:
         """The whole section with the longest chord, if there is one."""
         usable = among & self.whole
-        return int(np.where(usable, self.major_mm, -1).argmax()) if usable.any() else None
+        if not usable.any():
+            return None
+        # Around a sac's apex the longest chord hardly changes, so the area decides.
+        tied = usable & (self.major_mm > self.major_mm[usable].max() - 0.1)
+        return int(np.where(tied, self.equivalent_mm, -1).argmax())
 
     def chord(self, start_mm: float, end_mm: float) -> np.ndarray:
         return self.point_at(end_mm) - self.point_at(start_mm)
