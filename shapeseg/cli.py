@@ -1,6 +1,8 @@
 """The `shapeseg` command. Anything heavy is imported by the command that needs it."""
 
 import argparse
+import atexit
+import gc
 import json
 import math
 import os
@@ -28,6 +30,9 @@ def main(argv: Sequence[str] | None = None) -> int:
     arguments = _parse(sys.argv[1:] if argv is None else argv)
     if isinstance(sys.stdout, TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace", line_buffering=True)
+    # Collecting garbage while torch loads, and again at exit, would take a tenth of the run.
+    gc.set_threshold(50_000)
+    atexit.register(gc.freeze)
     try:
         with _owning_the_process():
             arguments.run(arguments)

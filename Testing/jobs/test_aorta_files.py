@@ -84,6 +84,12 @@ def test_a_mask_is_measured_on_a_scan_that_is_no_ct(drawn, shapeseg, tmp_path):
     assert "Only the mask was used" in run.out
 
 
+def test_a_mask_corrected_in_place_is_not_overwritten(drawn, shapeseg, tmp_path):
+    mask = shutil.copy(drawn.mask, tmp_path / "aorta.seg.nrrd")
+    assert shapeseg("aorta", drawn.scan, "--mask", mask, *drawn.options[2:], "-o", tmp_path).status == 0
+    assert contents(tmp_path) == contents(drawn.results) | {"aorta.seg.nrrd": drawn.mask.read_bytes()}
+
+
 def test_a_mask_over_fat_is_doubted(drawn):
     scan = ct_around(drawn.labels)
     shifted = Volume(np.roll(scan.voxels, 25, axis=2), scan.ijk_to_ras)

@@ -100,3 +100,10 @@ def test_a_cohort_runs_on_a_dask_cluster(drawn, shapeseg, tmp_path, monkeypatch)
     reasons = {Path(row["input"]).name: row["reason"] for row in summary(tmp_path)}
     assert "does not exist" in reasons["absent.nii"]
     assert "Hounsfield" in reasons["mask.nrrd"]
+
+
+def test_the_manuals_example_runs(capsys):
+    manual = (Path(__file__).parents[2] / "docs/command-line.md").read_text(encoding="utf-8")
+    exec(manual.split("```python")[1].split("```")[0], names := {})
+    assert names["measured"]["renal_confirmed"]
+    assert str(names["measured"].max_diameter_mm) in capsys.readouterr().out

@@ -30,6 +30,9 @@ class Job:
         progress(1.0, "Writing")
         with staged(folder, replaces=["aorta.seg.dcm"] if self.kind == "aorta" else []) as scratch:
             write(scratch)
+            if self.mask and (folder / self.mask.name).exists() and self.mask.samefile(folder / self.mask.name):
+                # A result that the user corrected and saved in place may hold segments of their own.
+                (scratch / self.mask.name).unlink(missing_ok=True)
             for name, text in extras.items():
                 (scratch / name).write_text(text, encoding="utf-8")
 

@@ -1,5 +1,6 @@
 """Many inputs: a folder each and a summary, here or on a Dask cluster. A rerun does only what is left."""
 
+import gc
 import json
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
@@ -61,6 +62,7 @@ def run_cohort(
 
 def _run(job: Job, case: Case) -> str:
     """The reason why it failed, or nothing."""
+    gc.collect()  # The last failure's traceback may still hold its scan.
     try:
         job.run(case.source, case.folder, extras={_STAMP: case.stamp})
     except Exception as error:
@@ -98,12 +100,16 @@ def _plan(job: Job, sources: Sequence[Path], folder: Path) -> list[Case]:
     for source, stem in stems.items():
         place = _digest(source)
         plain, marked = folder / stem, folder / f"{stem}-{place[:8]}"
-        is_free = uses[stem.casefold()] == 1 and not marked.exists() and not (plain / MEASUREMENTS).exists()
+        is_free = uses[stem.casefold()] == 1 and not marked.exists() and not _is_taken(plain)
         is_ours = _stamp_in(plain).startswith(place)
         cases.append(
             Case(source, plain if is_free or is_ours else marked, f"{place}\n{_digest(settings, _state(source))}")
         )
     return cases
+
+
+def _is_taken(folder: Path) -> bool:
+    return folder.is_file() or any(folder.glob("[!.]*"))
 
 
 def _stem(source: Path) -> str:
