@@ -112,14 +112,16 @@ class Panel(Generic[AnyLogic]):
         self.logic.model = Path(path.strip()) if path.strip() else None
 
     def _save_report(self) -> None:
-        if name := qt.QFileDialog.getSaveFileName(self.widget, _("Save report"), "report.html", "HTML (*.html)"):
+        if name := qt.QFileDialog.getSaveFileName(
+            slicer.util.mainWindow(), _("Save report"), "report.html", "HTML (*.html)"
+        ):
             path = Path(name)
             with slicer.util.WaitCursor(), staged(path.parent) as scratch:
                 (scratch / path.name).write_text(self.logic.require_result().report(), encoding="utf-8")
             qt.QDesktopServices.openUrl(qt.QUrl.fromLocalFile(name))
 
     def _save_files(self) -> None:
-        name = qt.QFileDialog.getExistingDirectory(self.widget, _("Save result files"))
+        name = qt.QFileDialog.getExistingDirectory(slicer.util.mainWindow(), _("Save result files"))
         question = _("This folder already holds a result. Replace it?")
         if name and (not Path(name, MEASUREMENTS).exists() or slicer.util.confirmOkCancelDisplay(question)):
             with slicer.util.WaitCursor(), staged(Path(name)) as scratch:

@@ -61,6 +61,6 @@ class ChestPanel(Panel[ChestLogic]):
             self.logic.require_result().set_view(VIEWS[index])
 
     def _export(self) -> None:
-        if name := qt.QFileDialog.getExistingDirectory(self.widget, _("Add to training data")):
+        if name := qt.QFileDialog.getExistingDirectory(slicer.util.mainWindow(), _("Add to training data")):
             self.logic.export_for_training(Path(name))
             slicer.util.showStatusMessage(_("The film was added to {folder}.").format(folder=name), STATUS_MS)

@@ -1,6 +1,7 @@
 """AortaMA on a known segmentation, which needs no network."""
 
 import json
+from dataclasses import replace
 from functools import cache
 
 import numpy as np
@@ -10,9 +11,10 @@ import vtk
 
 from shapeseg.aorta.phantom import aneurysm_phantom
 from shapeseg.aorta.sheet import UNCONFIRMED
+from shapeseg.aorta.surface import surface
 from shapeseg.io.mask import read_mask
 from shapeseg.volume import Volume
-from shapeseg_slicer.nodes import points_of, volume_node
+from shapeseg_slicer.nodes import box_round, points_of, volume_node
 from slicer_harness import app
 from slicer_harness.scenes import (
     data_nodes,
@@ -26,7 +28,13 @@ from slicer_harness.scenes import (
 )
 
 MAXIMUM = "Abdominal maximum diameter"
-phantom = cache(aneurysm_phantom)
+
+
+@cache
+def phantom(sac_mm):
+    whole = aneurysm_phantom(sac_mm)
+    _, rows, columns = (slice(side.start - 8, side.stop + 8) for side in box_round(whole.labels.voxels))
+    return replace(whole, labels=whole.labels.crop((slice(None), rows, columns)))
 
 
 def import_labels(labels, names, name="Theirs"):
@@ -55,12 +63,12 @@ def measure_phantom(panel, sac_mm=55.0, name="Theirs"):
     return result
 
 
-def erase_lower_third(segmentation):
+def erase_the_top(segmentation):
     """Through the call that Segment Editor's effects make."""
     eraser, segment_id = slicer.vtkOrientedImageData(), segmentation.GetSegmentation().GetNthSegmentID(0)
     segmentation.GetBinaryLabelmapRepresentation(segment_id, eraser)
     voxels = vtk.util.numpy_support.vtk_to_numpy(eraser.GetPointData().GetScalars())
-    voxels[np.flatnonzero(voxels)[: np.count_nonzero(voxels) // 3]] = 0
+    voxels[np.flatnonzero(voxels)[-np.count_nonzero(voxels) // 10 :]] = 0
     logic = slicer.vtkSlicerSegmentationsModuleLogic
     assert logic.SetBinaryLabelmapToSegment(eraser, segmentation, segment_id, logic.MODE_REPLACE)
     app.qt.processEvents()
@@ -167,7 +175,7 @@ def test_an_edit_makes_the_numbers_stale_until_one_click_even_across_a_save(pane
     segmentation.GetSegmentation().AddEmptySegment("notes", "Notes")
     settle(panel)
     assert not result.stale
-    erase_lower_third(segmentation)
+    erase_the_top(segmentation)
     assert panel.stale.visible
     save_and_reopen(tmp_path)
     panel = open_panel("AortaMA")
@@ -178,7 +186,7 @@ def test_an_edit_makes_the_numbers_stale_until_one_click_even_across_a_save(pane
     assert not panel.stale.visible
     assert result.node("widest").GetDisplayVisibility()
     assert result.renal_confirmed
-    assert result.sheet.vessels.aorta.length_mm != pytest.approx(length_mm, abs=3) or result.sheet.warnings
+    assert result.sheet.vessels.aorta.length_mm < length_mm - 10
 
 
 def test_a_saved_scene_reopens_whole_and_live(panel, result, tmp_path):
@@ -196,7 +204,7 @@ def test_a_saved_scene_reopens_whole_and_live(panel, result, tmp_path):
     result.node("renal").SetNthControlPointPositionWorld(0, phantom(55.0).renal_ras + np.array([0, 0, 6]))
     settle(panel)
     assert shown_values(panel)["Neck length"] != shown["Neck length"]
-    erase_lower_third(result.node("segmentation"))
+    erase_the_top(result.node("segmentation"))
     assert result.stale
 
 
@@ -282,7 +290,7 @@ def test_follow_up_gives_growth_from_the_dicom_dates_and_minds_the_patient(panel
     rates = [float(value.split()[0]) for value in growth.values() if "mm" in value and "year" in value]
     assert rates == [pytest.approx(3, abs=0.4)]
     assert growth.items() <= shown_values(panel).items()
-    erase_lower_third(earlier.node("segmentation"))
+    erase_the_top(earlier.node("segmentation"))
     assert "No follow-up" in panel.warnings.text
     assert not growth.keys() & table_of(later.node("table")).keys()
 
@@ -301,3 +309,23 @@ def test_the_report_and_the_files_hold_the_sheet_as_it_was_corrected(panel, resu
     user.agrees = False
     press(panel, panel.save_files)
     assert (tmp_path / "measurements.json").read_text() == "earlier"
+
+
+def test_a_segmentation_made_from_a_surface_is_measured(panel):
+    segmentation = app.scene.AddNewNodeByClass("vtkMRMLSegmentationNode")
+    segmentation.SetSourceRepresentationToClosedSurface()
+    segmentation.GetSegmentation().SetConversionParameter("Oversampling factor", "0.5")
+    segmentation.AddSegmentFromClosedSurfaceRepresentation(surface(phantom(55.0).labels), "From STL")
+    result = measure(panel, segmentation)
+    settle(panel)
+    assert result.sheet["max_diameter_mm"].value == pytest.approx(phantom(55.0).max_diameter_mm, abs=1)
+    assert not result.stale
+
+
+def test_a_scene_added_to_another_keeps_each_result_to_its_own_nodes(panel, result, tmp_path):
+    assert app.scene.WriteToMRB(str(tmp_path / "scene.mrb"))
+    assert app.scene.ReadFromMRB(str(tmp_path / "scene.mrb"), False)
+    added = panel.logic.current
+    assert not {*added.parts()} & {*result.parts()}
+    erase_the_top(added.node("segmentation"))
+    assert (result.stale, added.stale) == (False, True)
