@@ -7,7 +7,7 @@ set(EXTENSION_HOMEPAGE "https://example.org/SlicerShapeSeg")
 set(EXTENSION_CONTRIBUTORS "The ShapeSeg developers")
 set(EXTENSION_DESCRIPTION "Segments the aorta in a CT with or without contrast and measures it for EVAR planning. Outlines the lungs, heart and clavicles in a chest radiograph as editable curves. For research use only.")
 set(EXTENSION_ICONURL "https://example.org/SlicerShapeSeg/raw/main/Resources/ShapeSeg.png")
-set(EXTENSION_SCREENSHOTURLS "")
+set(EXTENSION_SCREENSHOTURLS "https://example.org/SlicerShapeSeg/raw/main/docs/images/aorta-module.jpg https://example.org/SlicerShapeSeg/raw/main/docs/images/chest-module.jpg")
 # The modules install torch themselves, after asking.
 set(EXTENSION_DEPENDS "NA")
 

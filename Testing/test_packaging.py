@@ -75,7 +75,8 @@ def test_the_catalog_entry_agrees_with_cmake():
     entry, fields = json.loads((ROOT / "Resources/ShapeSeg.json").read_text()), ask_cmake()[1]
     assert entry["scm_url"] == fields["homepage"] + ".git"
     assert (" ".join(entry["build_dependencies"]) or "NA") == fields["depends"]
-    assert (ROOT / fields["iconurl"].split("/main/")[1]).is_file()
+    for url in [fields["iconurl"], *fields["screenshoturls"].split()]:
+        assert (ROOT / url.split("/main/")[1]).is_file()
 
 
 def test_the_wheel_runs_both_jobs(checkout, tmp_path):
