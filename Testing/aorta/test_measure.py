@@ -7,7 +7,7 @@ import pytest
 
 from analytic_aorta import Aorta, sheet_of
 from shapeseg.aorta.doubts import CUT_SAC, GAP, JUMP
-from shapeseg.aorta.measure import measure
+from shapeseg.aorta.measure import END_BY_LABEL, measure
 from shapeseg.aorta.sheet import UNCONFIRMED, Landmarks
 from shapeseg.volume import Volume
 
@@ -41,7 +41,7 @@ def moved_to(sheet, **landmarks):
 
 def test_a_clean_mask_raises_no_doubt(sheet):
     assert not sheet.warnings
-    assert not sheet.notes
+    assert set(sheet.notes.values()) == {END_BY_LABEL}
     assert sheet["bifurcation_diameter_mm"].value == pytest.approx(22, abs=0.7)
     assert sheet["renal_to_left_iliac_mm"].value == pytest.approx(177, abs=2)
     assert sheet["aortic_tortuosity_index"].value == 1
@@ -86,6 +86,7 @@ def test_placed_points_override_the_neck_and_the_iliac(sheet):
     placed = moved_to(sheet, neck_end_ras=AORTA.at(57), right_iliac_end_ras=end_ras)
     assert placed["neck_length_mm"].value == pytest.approx(12, abs=0.3)
     assert placed["right_iliac_length_mm"].value == pytest.approx(30, abs=1)
+    assert not placed["right_iliac_length_mm"].note
     assert placed["neck_is_short"].value is placed["hostile_neck"].value is True
     assert "above the renal point" in moved_to(sheet, neck_end_ras=AORTA.at(20))["neck_length_mm"].reason
 

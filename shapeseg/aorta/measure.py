@@ -18,6 +18,7 @@ LANDING_MM, BIFURCATION_MM = 15.0, 10.0
 NO_RENAL = "There is no renal level; place the renal point."
 NO_FORK = "The mask ends above the bifurcation."
 FORK_BY_SHAPE = "Without iliac labels it ends where the centerlines part, about 8 mm above the flow divider."
+END_BY_LABEL = "Takes the end of the label for the internal iliac; check that, or place a point there."
 NO_LANDMARKS = Landmarks()
 
 
@@ -51,7 +52,7 @@ def measure(vessels: Vessels, landmarks: Landmarks = NO_LANDMARKS) -> Sheet:
             continue
         name = f"{side} iliac"
         end = _label_end(vessels, iliac) if end_ras is None else place(iliac, end_ras, f"{name} end point", name)
-        findings |= _doubted(_iliac(iliac, side, end), mask_doubts(vessels), False)
+        findings |= _doubted(_iliac(iliac, side, end, end_ras is not None), mask_doubts(vessels), False)
         length = findings[f"{side}_iliac_length_mm"]
         if isinstance(length, str):
             findings[f"renal_to_{side}_iliac_mm"] = length
@@ -139,8 +140,8 @@ def _label_end(vessels: Vessels, iliac: Branch) -> float | str:
     return iliac.length_mm
 
 
-def _iliac(iliac: Branch, side: str, end: float | str) -> Findings:
-    """`end` is how far along it the internal iliac leaves, or why that is unknown."""
+def _iliac(iliac: Branch, side: str, end: float | str, placed: bool) -> Findings:
+    """`end` is how far along it the internal iliac leaves, or why that is unknown; `placed` if the user chose it."""
     end_mm = iliac.length_mm if isinstance(end, str) else end
     doubts = stretch_doubts(iliac, 0, end_mm)
     widest = iliac.widest(iliac.between(0, end_mm))
@@ -153,6 +154,7 @@ def _iliac(iliac: Branch, side: str, end: float | str) -> Findings:
     if isinstance(end, str):
         values |= dict.fromkeys(("landing_diameter_mm", "length_mm", "tortuosity_index"), end)
     else:
+        doubts += (END_BY_LABEL,) * (not placed)
         if landing.size:
             middle = iliac.section(landing[len(landing) // 2])
             values["landing_diameter_mm"] = Finding(iliac.mean_mm[landing].mean(), doubts, middle)

@@ -29,7 +29,7 @@ def find_neck_end(aorta: Branch, renal_mm: float) -> float | str:
     if np.isnan(base_mm) or widest is None:
         return "The section at the renal level is not wholly in the mask."
     if aorta.major_mm[widest] < ANEURYSM_MM and aorta.mean_mm[widest] < 1.5 * base_mm:
-        return "There is no aneurysm below the renal level, so there is no neck."
+        return "There is no aneurysm in view below the renal level, so there is no neck."
     wider = below & (aorta.mean_mm > WIDER * base_mm)
     sustained = np.convolve(wider, np.ones(SUSTAINED_MM + 1))[SUSTAINED_MM:] > SUSTAINED_MM
     if not sustained.any():
