@@ -59,7 +59,7 @@ def fit(
     errors[pinned] = 0
     landmarks_px = np.where(pinned[:, None], pins_px, working.to_film(landmarks @ pose.axes))
     uncertainty_px = (errors @ np.abs(pose.axes) * working.half_px).mean(axis=1)
-    warnings = [doubts.MIRRORED] * pose.mirrored + doubts.warnings_for(landmarks, errors, findings.chest_probability)
+    warnings = doubts.warnings_for(landmarks, errors, findings)
     return ChestResult(film, untangle(landmarks_px, pinned), uncertainty_px, pose, tuple(warnings))
 
 
