@@ -20,6 +20,7 @@ from shapeseg.jobs.case import Job, one_line, printable
 
 _HEADLINES = {
     "max_diameter_mm": "Maximum diameter: {} mm",
+    "thoracic_max_diameter_mm": "Thoracic maximum diameter: {} mm",
     "neck_diameter_mm": "Neck diameter: {} mm",
     "neck_length_mm": "Neck length: {} mm",
     "cardiothoracic_ratio": "Cardiothoracic ratio: {}",
@@ -168,6 +169,8 @@ def _show_results(folder: Path) -> None:
     for key, line in _HEADLINES.items():
         if record.get(key) is not None:
             _tell(line.format(record[key]) + _aside(record.get(f"{key}_note", "")))
+        elif key == "max_diameter_mm" and key in record:
+            _tell("Maximum diameter: not measured" + _aside(record["not_measured"][key]))
     for warning in record["warnings"]:
         _tell(f"Warning: {warning}")
     _tell(f"Report: {folder / 'report.html'}")

@@ -4,11 +4,14 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
+from scipy import ndimage
 
 from analytic_aorta import Aorta, sheet_of
 from shapeseg.aorta.doubts import CUT_SAC, GAP, JUMP
 from shapeseg.aorta.measure import END_BY_LABEL, measure
 from shapeseg.aorta.sheet import UNCONFIRMED, Landmarks
+from shapeseg.aorta.trace import trace
+from shapeseg.io.scan import read_volume
 from shapeseg.volume import Volume
 
 AORTA = Aorta()
@@ -186,3 +189,37 @@ def test_rows_have_unique_keys_whatever_is_measured(sheet):
     keys = [row.key for row in sheet.rows]
     assert len(set(keys)) == len(keys)
     assert list(measure(sheet.vessels, Landmarks()).values) == keys
+
+
+def relabelled(aorta, labels):
+    mask = aorta.mask((1, 1, 2))
+    return Volume(np.choose(mask.voxels, labels).astype(np.uint8), mask.ijk_to_ras)
+
+
+@pytest.mark.parametrize(("labels", "doubt"), [([0, 1, 3, 2], "swapped"), ([0, 1, 2, 2], "only one iliac label")])
+def test_iliac_labels_of_another_convention_are_doubted(labels, doubt):
+    sheet = sheet_of(Aorta(), relabelled(Aorta(), labels))
+    assert doubt in sheet["right_iliac_max_diameter_mm"].note
+    assert not sheet["max_diameter_mm"].note
+
+
+def test_a_hollow_mask_is_measured_to_its_outer_wall():
+    mask = Aorta().mask((1, 1, 2))
+    core = ndimage.binary_erosion(mask.voxels, np.ones((1, 3, 3)), iterations=3)
+    assert sheet_of(Aorta(), Volume(mask.voxels * ~core, mask.ijk_to_ras)).values == sheet_of(Aorta(), mask).values
+
+
+def test_an_aneurysm_that_reaches_the_renal_level_is_hostile():
+    aorta = Aorta()
+    sheet = sheet_of(aorta, renal_ras=aorta.at(aorta.sac_start_s + aorta.sac_length_mm / 2))
+    assert [sheet.values[key] for key in ("neck_length_mm", "neck_is_wide", "hostile_neck")] == [None, True, True]
+
+
+def test_a_renal_point_at_an_unlikely_level_is_doubted():
+    aorta = Aorta()
+    assert "unusual" in sheet_of(aorta, renal_ras=aorta.at(aorta.fork_s - 30))["neck_diameter_mm"].note
+
+
+def test_a_normal_aorta_that_ends_at_its_bifurcation_is_no_cut_sac(data):
+    labels = read_volume(data / "aorta/labelsTr/btcv_0009.nii.gz")
+    assert not measure(trace(Volume((labels.voxels == 1).view(np.uint8), labels.ijk_to_ras))).warnings

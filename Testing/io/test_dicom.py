@@ -221,3 +221,19 @@ def test_slices_shifted_sideways_are_refused(tmp_path):
         dataset.ImagePositionPatient[0] += 8
     with pytest.raises(ShapeSegError, match="shifted sideways"):
         read(tmp_path, slices)
+
+
+@pytest.mark.parametrize("tag", ["InstanceNumber", "AcquisitionTime"])
+def test_a_counter_or_clock_that_wraps_round_does_not_split_a_volume(tmp_path, tag):
+    slices = ct_slices(CT)
+    for k, dataset in enumerate(slices):
+        setattr(dataset, tag, f"{(k + 6) % 12 + 10}")
+    assert_same(read(tmp_path, slices).volume, CT)
+
+
+def test_end_slices_that_lost_their_header_are_not_dropped_silently(tmp_path):
+    slices = ct_slices(CT)
+    del slices[0].Rows, slices[-1].ImagePositionPatient, slices[-1].ImageOrientationPatient
+    scan = read(tmp_path, slices)
+    assert_same(scan.volume, CT.crop(np.s_[1:-1, :, :]))
+    assert "2 damaged" in scan.warnings[0]

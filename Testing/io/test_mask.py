@@ -67,6 +67,33 @@ def test_names_mean_labels():
     assert [aorta_label_named(name) for name in ("iliac_vena_left", "Aortic valve", "liver")] == [None] * 3
 
 
+@pytest.mark.parametrize(
+    ("name", "label"),
+    [
+        *[(name, 1) for name in ("AbdominalAorta", "AAA", "Thrombus", "lumen_1", "Mural thrombus", "Aorto-iliac")],
+        *[("Right iliac aneurysm", 2), ("RCIA", 2), ("leftIliac", 3)],
+        *[(name, None) for name in ("Para-aortic lymph nodes", "Portal thrombus", "Bowel wall", "Segment_1", "")],
+    ],
+)
+def test_names_as_people_write_them(name, label):
+    assert aorta_label_named(name) == label
+
+
+def test_iliacs_are_not_measured_in_place_of_an_unnamed_aorta(tmp_path):
+    write_segmentation(path := tmp_path / "a.seg.nrrd", LABELS, [{1: named("Segment_1"), 2: named("Right iliac")}])
+    with pytest.raises(ShapeSegError, match="none is named 'aorta'"):
+        read_mask(path)
+
+
+@pytest.mark.parametrize(("lumen", "thrombus"), [(1, 2), (2, 1), (1, 3)])
+def test_lumen_and_thrombus_are_not_taken_for_aorta_and_iliac(lumen, thrombus):
+    k, j, i = np.indices((80, 64, 64))
+    radius = np.hypot(i - 32, j - 32)
+    voxels = np.select([radius < 10, (radius < 27) & (abs(k - 40) < 15)], [lumen, thrombus])
+    with pytest.raises(ShapeSegError, match="lumen and thrombus"):
+        read_mask(Volume(voxels, np.diag([1.0, 1, 2, 1])))
+
+
 def test_a_cropped_flipped_or_finer_mask_lands_on_the_scan():
     finer = np.diag([1, 1, 1 / 3, 1])
     finer[2, 3] = -1 / 3

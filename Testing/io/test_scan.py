@@ -218,3 +218,18 @@ def test_nan_is_air_and_is_reported(tmp_path, suffix):
     scan = read_scan(save(valued(voxels), tmp_path / f"ct{suffix}"))
     assert_same(scan.volume, valued(expected))
     assert "768 voxels" in scan.warnings[0]
+
+
+def test_centimetres_are_not_taken_for_millimetres(tmp_path):
+    path = save(small_ct(), tmp_path / "ct.nrrd")
+    path.write_bytes(path.read_bytes().replace(b"encoding", b'space units: "mm" "mm" "mm"\nencoding', 1))
+    assert_same(read_scan(path).volume, small_ct())
+    path.write_bytes(path.read_bytes().replace(b'"mm"', b'"cm"', 3))
+    with pytest.raises(ShapeSegError, match="in 'cm'"):
+        read_scan(path)
+
+
+def test_a_folder_of_volumes_gets_advice(tmp_path):
+    save(small_ct(), tmp_path / "ct.nii")
+    with pytest.raises(ShapeSegError, match="files in it by name"):
+        read_scan(tmp_path)

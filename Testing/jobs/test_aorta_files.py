@@ -15,8 +15,9 @@ from vtkmodules.vtkFiltersCore import vtkFeatureEdges, vtkMassProperties
 from vtkmodules.vtkIOGeometry import vtkSTLReader
 
 from ct_files import PATIENT_ID, assert_same, ct_around, ct_slices, enhanced, save, write_dicom
-from shapeseg import measure_aorta
+from shapeseg import ShapeSegError, measure_aorta
 from shapeseg.io.itk import to_image, to_volume
+from shapeseg.jobs.aorta import AortaResult
 from shapeseg.volume import Volume
 
 FILES = {"aorta.seg.nrrd", "aorta.stl", "centerline.mrk.json", "measurements.json", "report.html"}
@@ -81,7 +82,19 @@ def test_markup_in_a_file_name_stays_text(drawn):
 def test_a_mask_is_measured_on_a_scan_that_is_no_ct(drawn, shapeseg, tmp_path):
     run = shapeseg("aorta", drawn.mask, "--mask", drawn.results / "aorta.seg.nrrd", "-o", tmp_path)
     assert f"Maximum diameter: {drawn.record['max_diameter_mm']} mm" in run.out
-    assert "Only the mask was used" in run.out
+    assert run.out.count("Only the mask was used") == 1
+
+
+def test_the_segmenters_doubt_stands_beside_every_value(drawn):
+    measured = measure_aorta(AortaResult(drawn.labels, warnings=("Unsure.",)))
+    assert all("Unsure." in row.note for row in measured.sheet.rows if row.value is not None)
+    assert (measured.max_diameter_mm_note, measured.warnings) == ("Unsure.", ["Unsure."])
+
+
+@pytest.mark.parametrize("point", ["1,2,3", [1, 2], [1, 2, np.nan], {}])
+def test_a_renal_point_that_is_not_three_numbers_is_refused(drawn, point):
+    with pytest.raises(ShapeSegError, match="three numbers"):
+        measure_aorta(drawn.labels, renal_ras=point)
 
 
 def test_a_mask_corrected_in_place_is_not_overwritten(drawn, shapeseg, tmp_path):
@@ -149,6 +162,9 @@ def test_a_tilted_gantry_with_a_missing_slice_gives_the_true_diameter(drawn, sha
     record = json.loads((tmp_path / "measurements.json").read_text())
     assert record["max_diameter_mm"] == pytest.approx(drawn.aorta.sac_mm, abs=1)
     assert ["interpolation" in warning for warning in record["warnings"]] == [True]
+    for key in ("max_diameter_mm", "neck_length_mm", "bifurcation_diameter_mm", "calcium_volume_mm3"):
+        assert record["warnings"][0] in record[f"{key}_note"]
+    assert "interpolation" in shapeseg("compare", tmp_path, drawn.results).out.split("Volume change")[1].split("\n")[0]
     np.testing.assert_allclose(
         to_volume(sitk.ReadImage(str(tmp_path / "aorta.seg.nrrd"))).ijk_to_ras, ijk_to_ras, atol=1e-3
     )

@@ -99,5 +99,23 @@ def test_the_aorta_prints_on_two_pages_even_with_many_warnings(aorta, tmp_path):
     assert printed_pages(aorta_report(*aorta, name="phantom", warnings=warnings), tmp_path) == 2
 
 
+def test_a_short_vessels_tall_figure_stays_on_the_first_page(tmp_path):
+    pdftotext = shutil.which("pdftotext") or pytest.skip("pdftotext is not installed")
+    mask = Aorta().mask((1, 1, 2))
+    short = mask.crop(np.s_[-45:, :, :])
+    sheet = measure(trace(short, doubts=["A doubt that fills a line and a half. " * 5]))
+    assert printed_pages(aorta_report(sheet, None, name=""), tmp_path) == 2
+    pages = subprocess.check_output([pdftotext, tmp_path / "report.pdf", "-"], text=True).split("\f")
+    assert ["The aorta straightened" in page for page in pages[:2]] == [True, False]
+
+
+def test_a_doubt_about_every_value_is_marked_at_each_and_written_once_a_page():
+    sheet = measure(trace(Aorta().mask((1, 1, 2)), doubts=["Unsure."]))
+    text = Parsed(aorta_report(sheet, None, name="")).text.partition("footer {")[2]
+    assert text.count("Unsure.") == 2
+    assert text.count("*") == 1 + sum(row.value is not None for row in sheet.rows)
+    assert f"{sheet['max_diameter_mm'].text} mmIn doubt" in text
+
+
 def test_the_chest_prints_on_one_page(chest, tmp_path):
     assert printed_pages(chest_report(chest, name="phantom"), tmp_path) == 1

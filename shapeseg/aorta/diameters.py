@@ -3,7 +3,7 @@
 import numpy as np
 
 from shapeseg.aorta.diaphragm import has_arch
-from shapeseg.aorta.doubts import mask_doubts, widest_doubts
+from shapeseg.aorta.doubts import widest_doubts
 from shapeseg.aorta.sheet import Finding, Findings
 from shapeseg.aorta.vessels import Vessels
 
@@ -20,7 +20,7 @@ def diameter_findings(vessels: Vessels, start_mm: float, renal_known: bool, unco
     if index is None:
         return findings | dict.fromkeys(keys, NO_SECTION if abdomen.any() else "The scan ends above the abdomen.")
 
-    doubts = widest_doubts(aorta, index, abdomen, (start_mm == 0, not vessels.bifurcates)) + mask_doubts(vessels)
+    doubts = widest_doubts(aorta, index, abdomen, (start_mm == 0, not vessels.bifurcates))
     if not vessels.bifurcates:
         doubts += ("Covers only the part in view, which ends above the bifurcation.",)
         doubts += ("Nothing marks the diaphragm, so this may lie in the chest.",) * (

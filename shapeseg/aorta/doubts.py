@@ -6,6 +6,7 @@ from shapeseg.aorta.vessels import Branch, Vessels
 
 ANEURYSM_MM = 30.0
 THICKEST_SLICE_MM = 5.01
+SHORTEST_INFRARENAL_MM, LONGEST_INFRARENAL_MM = 50.0, 200.0
 GAP = "The mask has a gap in this stretch."
 JUMP = "The mask's area jumps in this stretch; check the outline."
 CUT_SAC = "The sac is cut by the edge of the scan or the mask, so it may be wider."
@@ -31,8 +32,28 @@ def widest_doubts(branch: Branch, index: int, among: np.ndarray, open_ends: tupl
     return tuple(doubts)
 
 
-def mask_doubts(vessels: Vessels) -> tuple[str, ...]:
-    """About the mask as a whole."""
+def general_doubts(vessels: Vessels) -> tuple[str, ...]:
+    """Those that bear on every value."""
+    return vessels.given_doubts + _mask_doubts(vessels)
+
+
+def side_doubts(vessels: Vessels) -> tuple[str, ...]:
+    """Other tools number the iliacs the other way round, or give both one label."""
+    right, left = vessels.right_iliac, vessels.left_iliac
+    if right and left:
+        swapped = right.points_ras[:, 0].mean() < left.points_ras[:, 0].mean()
+        return ("The right iliac lies to the left of the left one, so their labels may be swapped.",) * int(swapped)
+    return ("The mask has only one iliac label; check that it holds that side alone.",) * bool(right or left)
+
+
+def renal_doubts(vessels: Vessels, renal_mm: float) -> tuple[str, ...]:
+    length_mm = vessels.aorta.length_mm - renal_mm
+    if not vessels.bifurcates or SHORTEST_INFRARENAL_MM <= length_mm <= LONGEST_INFRARENAL_MM:
+        return ()
+    return (f"The renal point lies {length_mm:.0f} mm above the bifurcation, which is unusual; check it.",)
+
+
+def _mask_doubts(vessels: Vessels) -> tuple[str, ...]:
     doubts = []
     if vessels.left_out_ml >= 0.5:
         doubts.append(f"The mask is in pieces: {vessels.left_out_ml:.1f} ml apart from the vessels was not measured.")
@@ -45,7 +66,7 @@ def mask_doubts(vessels: Vessels) -> tuple[str, ...]:
 
 
 def mask_warnings(vessels: Vessels) -> list[str]:
-    warnings = list(mask_doubts(vessels))
+    warnings = [*_mask_doubts(vessels), *side_doubts(vessels)]
     for name, branch in vessels.branches.items():
         if branch.in_gap.any():
             gap_mm = branch.in_gap.sum()
@@ -62,5 +83,7 @@ def _sac_is_cut(branch: Branch, among: np.ndarray, open_ends: tuple[bool, bool])
     narrow_mm = np.percentile(widths_mm, 10)
     # A healthy aorta tapers, so its upper end is its widest.
     upper = open_ends[0] and widths_mm[0] > min(max(1.5 * narrow_mm, ANEURYSM_MM), 40)
-    lower = open_ends[1] and widths_mm[-1] > min(1.25 * narrow_mm, ANEURYSM_MM)
+    # It flares sideways into the iliacs, where many masks end, but only a sac also deepens.
+    deepens = branch.minor_mm[whole[-1]] > 1.25 * np.percentile(branch.minor_mm[whole], 10)
+    lower = open_ends[1] and (deepens or widths_mm[-1] > ANEURYSM_MM)
     return bool(upper or lower or branch.at_edge[whole[0] : whole[-1]].sum() > 2)

@@ -4,9 +4,9 @@ from dataclasses import replace
 
 import numpy as np
 
-from shapeseg.aorta.doubts import mask_doubts, widest_doubts
+from shapeseg.aorta.doubts import general_doubts, widest_doubts
 from shapeseg.aorta.measure import volume_between
-from shapeseg.aorta.sheet import Finding, Findings, Row, Sheet, Table
+from shapeseg.aorta.sheet import Finding, Findings, Row, Sheet, Table, doubted
 
 SHORTEST_INTERVAL_DAYS = 182
 SHORTEST_STRETCH_MM = 20.0
@@ -49,10 +49,13 @@ def compare(earlier: Sheet, later: Sheet, interval_days: float | None = None) ->
         suggested = any(sheet.renal_mm is not None and not sheet.landmarks.renal_confirmed for sheet in sheets)
         abdomens = _shared(sheets, anchors_mm, [sheet.abdomen_start_mm for sheet in sheets])
         stretches = _infrarenal(sheets, anchors_mm)
-        diameters = [_marked(_widest(*pair), suggested and not forked) for pair in zip(sheets, abdomens, strict=True)]
-        volumes = [_marked(_volume(*pair), suggested) for pair in zip(sheets, stretches, strict=True)]
+        diameters, volumes = [], []
+        for sheet, abdomen, stretch in zip(sheets, abdomens, stretches, strict=True):
+            doubts = general_doubts(sheet.vessels)
+            diameters.append(doubted(_widest(sheet, abdomen), doubts, suggested and not forked))
+            volumes.append(doubted(_volume(sheet, stretch), doubts, suggested))
         length_mm = stretches[0][1] - stretches[0][0]
-        findings["stretch_length_mm"] = _marked(Finding(length_mm), suggested) if length_mm > 0 else volumes[0]
+        findings["stretch_length_mm"] = Finding(length_mm, unconfirmed=suggested) if length_mm > 0 else volumes[0]
         if forked and earlier.vessels.iliacs_labelled != later.vessels.iliacs_labelled:
             warnings.append("Only one mask has iliac labels, so the two stretches may lie about 8 mm apart.")
         if _shapes_differ(sheets):
@@ -112,7 +115,7 @@ def _widest(sheet: Sheet, stretch: Stretch) -> Finding | str:
     if index is None or stretch[1] - stretch[0] < SHORTEST_STRETCH_MM:
         return "The scans share too little of the abdominal aorta."
     ends_early = not sheet.vessels.bifurcates or stretch[1] < aorta.length_mm - 1
-    doubts = widest_doubts(aorta, index, among, (True, ends_early)) + mask_doubts(sheet.vessels)
+    doubts = widest_doubts(aorta, index, among, (True, ends_early))
     return Finding(aorta.major_mm[index], doubts, aorta.section(index))
 
 
@@ -120,10 +123,6 @@ def _volume(sheet: Sheet, stretch: Stretch) -> Finding | str:
     if stretch[1] - stretch[0] < SHORTEST_STRETCH_MM:
         return "The scans share too little of the infrarenal aorta."
     return volume_between(sheet.vessels.aorta, *stretch)
-
-
-def _marked(finding: Finding | str, unconfirmed: bool) -> Finding | str:
-    return finding if isinstance(finding, str) else replace(finding, unconfirmed=unconfirmed)
 
 
 def _change(before: Finding | str, after: Finding | str) -> Finding | str:

@@ -1,15 +1,13 @@
 """The fast step of measuring: from traced vessels and the user's points to the planning sheet."""
 
-from dataclasses import replace
-
 import numpy as np
 
 from shapeseg.aorta.diameters import diameter_findings
 from shapeseg.aorta.diaphragm import abdomen_start
-from shapeseg.aorta.doubts import CUT_SAC, mask_doubts, mask_warnings, stretch_doubts
+from shapeseg.aorta.doubts import CUT_SAC, general_doubts, mask_warnings, renal_doubts, side_doubts, stretch_doubts
 from shapeseg.aorta.neck import find_neck_end, neck_findings
 from shapeseg.aorta.rows import ROWS
-from shapeseg.aorta.sheet import Finding, Findings, Landmarks, Sheet
+from shapeseg.aorta.sheet import Finding, Findings, Landmarks, Sheet, doubted
 from shapeseg.aorta.vessels import Branch, Vessels
 
 FARTHEST_POINT_MM = 8.0
@@ -52,7 +50,7 @@ def measure(vessels: Vessels, landmarks: Landmarks = NO_LANDMARKS) -> Sheet:
             continue
         name = f"{side} iliac"
         end = _label_end(vessels, iliac) if end_ras is None else place(iliac, end_ras, f"{name} end point", name)
-        findings |= _doubted(_iliac(iliac, side, end, end_ras is not None), mask_doubts(vessels), False)
+        findings |= _doubted(_iliac(iliac, side, end, end_ras is not None), side_doubts(vessels))
         length = findings[f"{side}_iliac_length_mm"]
         if isinstance(length, str):
             findings[f"renal_to_{side}_iliac_mm"] = length
@@ -71,7 +69,9 @@ def measure(vessels: Vessels, landmarks: Landmarks = NO_LANDMARKS) -> Sheet:
                 warnings.append(neck_end := "The neck's end point lies above the renal point; move it down.")
         from_renal |= neck_findings(vessels, renal_mm, neck_end, landmarks.neck_end_ras is not None)
         from_renal |= _sac(vessels, renal_mm)
-    findings |= _doubted(from_renal, mask_doubts(vessels), unconfirmed)
+        warnings += (unusual := renal_doubts(vessels, renal_mm))
+        findings |= _doubted(from_renal, unusual, unconfirmed)
+    findings = _doubted(findings, general_doubts(vessels))
 
     # Every row without a finding is one that needs the renal level.
     rows = tuple(row.filled(findings.get(row.key, str(renal))) for row in ROWS)
@@ -93,11 +93,8 @@ def volume_between(aorta: Branch, start_mm: float, end_mm: float) -> Finding | s
     return Finding(volume_ml, stretch_doubts(aorta, start_mm, end_mm))
 
 
-def _doubted(findings: Findings, doubts: tuple[str, ...], unconfirmed: bool) -> Findings:
-    return {
-        key: found if isinstance(found, str) else replace(found, doubts=found.doubts + doubts, unconfirmed=unconfirmed)
-        for key, found in findings.items()
-    }
+def _doubted(findings: Findings, doubts: tuple[str, ...], unconfirmed: bool = False) -> Findings:
+    return {key: doubted(found, doubts, unconfirmed) for key, found in findings.items()}
 
 
 def _tortuosity(branch: Branch, start_mm: float, end_mm: float) -> Finding | str:

@@ -19,6 +19,7 @@ FLAGS = {
     "neck_is_calcified": ("neck_calcium_percent", lambda percent: percent > 50),
 }
 NO_SECTION = "The section at this level is not wholly in the mask."
+NO_WIDENING = "The aorta doesn't widen by 10% below the renal level, so it has no infrarenal neck."
 
 
 def find_neck_end(aorta: Branch, renal_mm: float) -> float | str:
@@ -33,7 +34,7 @@ def find_neck_end(aorta: Branch, renal_mm: float) -> float | str:
     wider = below & (aorta.mean_mm > WIDER * base_mm)
     sustained = np.convolve(wider, np.ones(SUSTAINED_MM + 1))[SUSTAINED_MM:] > SUSTAINED_MM
     if not sustained.any():
-        return "The aorta doesn't widen by 10% below the renal level, so it has no infrarenal neck."
+        return NO_WIDENING
     pair = slice(sustained.argmax() - 1, sustained.argmax() + 1)
     crossing_mm = np.interp(WIDER * base_mm, np.nan_to_num(aorta.mean_mm[pair]), aorta.distance_mm[pair])
     return max(float(crossing_mm), renal_mm)
@@ -45,17 +46,19 @@ def neck_findings(vessels: Vessels, renal_mm: float, end_mm: float | str, placed
     findings = _diameters(aorta, renal_mm)
     if isinstance(end_mm, str):
         keys = ("neck_length_mm", "suprarenal_angle_deg", "infrarenal_angle_deg", "c_arm_cranial_deg")
-        return findings | dict.fromkeys((*keys, "neck_calcium_percent", "hostile_neck", *FLAGS), end_mm)
+        findings |= dict.fromkeys((*keys, "neck_calcium_percent", "hostile_neck", *FLAGS), end_mm)
+        # An aneurysm that reaches the renal level leaves no neck, but the width there is still hostile.
+        return findings | _flags(findings, end_mm) if end_mm == NO_WIDENING else findings
 
     doubts = stretch_doubts(aorta, renal_mm, end_mm) + ("Ends at a point placed by hand.",) * placed
     findings["neck_length_mm"] = Finding(end_mm - renal_mm, doubts, aorta.section(aorta.index_at(end_mm)))
     findings |= _angles(aorta, renal_mm, max(end_mm, renal_mm + SHORTEST_NECK_CHORD_MM))
     findings["neck_calcium_percent"] = _calcium(vessels, renal_mm, end_mm)
-    return findings | _flags(findings)
+    return findings | _flags(findings, "None found, but a mask shows no thrombus, so it can't clear a neck.")
 
 
-def _flags(findings: Findings) -> Findings:
-    flags: Findings = {"hostile_neck": "None found, but a mask shows no thrombus, so it can't clear a neck."}
+def _flags(findings: Findings, if_none: str) -> Findings:
+    flags: Findings = {"hostile_neck": if_none}
     for flag, (key, hostile) in FLAGS.items():
         found = findings[key]
         if isinstance(found, Finding):

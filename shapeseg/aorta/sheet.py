@@ -38,6 +38,12 @@ Findings = dict[str, Finding | str]
 """By key: a value, or the reason why there is none."""
 
 
+def doubted(found: Finding | str, doubts: tuple[str, ...] = (), unconfirmed: bool = False) -> Finding | str:
+    if isinstance(found, str):
+        return found
+    return replace(found, doubts=found.doubts + doubts, unconfirmed=found.unconfirmed or unconfirmed)
+
+
 @dataclass(frozen=True, eq=False)
 class Row:
     key: str

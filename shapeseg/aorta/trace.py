@@ -1,5 +1,6 @@
 """The slow step of measuring: from a mask to its centerlines and sections."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 
 from shapeseg.aorta.calcium import find_calcium
@@ -10,13 +11,16 @@ from shapeseg.aorta.paths import Path
 from shapeseg.aorta.sections import Tube, axial_diameters
 from shapeseg.aorta.skeleton import find_skeleton
 from shapeseg.aorta.vessels import Vessels
-from shapeseg.aorta.wall import crop_to_mask, find_wall, restore_margin
+from shapeseg.aorta.wall import crop_to_mask, filled, find_wall, restore_margin
 from shapeseg.volume import Volume
 
 
-def trace(labels: Volume, scan: Volume | None = None) -> Vessels:
-    """Traces any mask of the aorta, on any grid. The scan gives the calcium and tells where the view ends."""
-    skeleton = find_skeleton(restore_margin(crop_to_mask(labels), scan))
+def trace(labels: Volume, scan: Volume | None = None, doubts: Sequence[str] = ()) -> Vessels:
+    """Traces any mask of the aorta, on any grid. The scan gives the calcium and tells where the view ends.
+
+    `doubts` about the scan or the mask will stand beside every value.
+    """
+    skeleton = find_skeleton(restore_margin(filled(crop_to_mask(labels)), scan))
     labels = crop_to_mask(skeleton.labels)
     wall = find_wall(labels)
 
@@ -47,5 +51,6 @@ def trace(labels: Volume, scan: Volume | None = None) -> Vessels:
         slice_mm=float(labels.spacing_mm.max()),
         calcium="No scan came with the mask.",
         left_out_ml=skeleton.left_out_ml,
+        given_doubts=tuple(doubts),
     )
     return vessels if scan is None else replace(vessels, calcium=find_calcium(scan, wall, vessels))

@@ -180,6 +180,8 @@ class Vessels:
     """Or the reason why it can't be measured."""
     left_out_ml: float
     """The volume of the pieces of the mask that belong to no traced vessel."""
+    given_doubts: tuple[str, ...] = ()
+    """From reading the scan and drawing the mask. They bear on every value."""
 
     @property
     def branches(self) -> dict[str, Branch]:

@@ -15,6 +15,7 @@ THICK_MM = 1.6
 MARGIN_MM = 4.0
 RAY_STEP_MM = 1.0
 LONGEST_RAY_MM = 120.0
+_IN_PLANE = np.pad(ndimage.generate_binary_structure(2, 1)[None], ((1, 1), (0, 0), (0, 0)))
 
 
 @dataclass(frozen=True, eq=False)
@@ -72,6 +73,23 @@ def crop_to_mask(labels: Volume) -> Volume:
     wide = tuple(slice(max(part.start - m, 0), part.stop + m) for part, m in zip(box, margins, strict=True))
     cropped = labels.crop(wide).upright()
     return Volume(np.ascontiguousarray(cropped.voxels), cropped.ijk_to_ras)
+
+
+def without_holes(mask: np.ndarray) -> np.ndarray:
+    """Gas, a graft or a lumen that an upright mask encloses on an axial slice is still inside the outer wall."""
+    around, _ = ndimage.label(~np.pad(mask, ((0, 0), (1, 1), (1, 1))), _IN_PLANE)
+    return (around != around[:, :1, :1])[:, 1:-1, 1:-1]
+
+
+def filled(labels: Volume) -> Volume:
+    """Each hole takes the nearest label."""
+    drawn = labels.voxels > 0
+    holes = without_holes(drawn) & ~drawn
+    voxels = labels.voxels.copy()
+    for k in np.flatnonzero(holes.any(axis=(1, 2))):
+        nearest = ndimage.distance_transform_edt(~drawn[k], return_distances=False, return_indices=True)
+        voxels[k][holes[k]] = voxels[k][tuple(nearest)][holes[k]]
+    return Volume(voxels, labels.ijk_to_ras)
 
 
 def restore_margin(labels: Volume, scan: Volume | None = None) -> Volume:

@@ -39,23 +39,16 @@ def sheet_record(sheet: Sheet, warnings: Sequence[str]) -> dict[str, Any]:
     """What measurements.json holds. The renal point is there so that a later comparison can start from it."""
     renal_ras = sheet.landmarks.renal_ras if sheet.renal_mm is not None else None
     values = [None] * 4 if renal_ras is None else [*renal_ras.round(2).tolist(), sheet.landmarks.renal_confirmed]
+    reason = "No renal level is known." if renal_ras is None else ""
     renal_rows = [
-        Row(
-            key,
-            key,
-            group="",
-            unit="",
-            definition="",
-            value=value,
-            reason="No renal level is known." if value is None else "",
-        )
+        Row(key, key, group="", unit="", definition="", value=value, reason=reason)
         for key, value in zip((*_RENAL_KEYS, "renal_confirmed"), values, strict=True)
     ]
     return flat_record([*sheet.rows, *renal_rows], [*warnings, *sheet.warnings])
 
 
-def read_record(folder: Path) -> tuple[Landmarks, list[str]]:
-    """The renal point and the warnings of a stored result."""
+def read_record(folder: Path) -> tuple[Landmarks, list[str], list[str]]:
+    """A stored result's renal point, its warnings, and those of them that stood beside its diameter."""
     path = folder / MEASUREMENTS
     with reading(path):
         text = path.read_bytes()
@@ -65,7 +58,8 @@ def read_record(folder: Path) -> tuple[Landmarks, list[str]]:
             raise ShapeSegError(f"'{path}' was made by a newer ShapeSeg; update ShapeSeg to use it.")
         renal = [record[key] for key in _RENAL_KEYS]
         landmarks = Landmarks() if None in renal else Landmarks(np.array(renal, float), bool(record["renal_confirmed"]))
-        return landmarks, [str(warning) for warning in record["warnings"]]
+        warnings = [str(warning) for warning in record["warnings"]]
+        return landmarks, warnings, [text for text in warnings if text in record.get("max_diameter_mm_note", "")]
     except (ValueError, KeyError, TypeError) as error:
         raise ShapeSegError(f"'{path}' is damaged or is not an aorta result of ShapeSeg.") from error
 

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 import pydicom
 from pydicom.dataset import Dataset
+from pydicom.uid import CTImageStorage
 
 from shapeseg.errors import ShapeSegError
 
@@ -95,12 +96,15 @@ def _files_under(folder: Path) -> list[Path]:
 
 
 def _frames_of(path: Path, dataset: Dataset) -> Iterator[Frame]:
-    if "Rows" not in dataset or "LOCALIZER" in (dataset.get("ImageType") or ()) or dataset.get("SamplesPerPixel") == 3:
+    kinds = dataset.get("ImageType") or ()
+    # A slice that was cut short or stripped of its place must count as damaged, not pass for a stray file.
+    is_slice = dataset.file_meta.get("MediaStorageSOPClassUID") == CTImageStorage and "SECONDARY" not in kinds
+    if "LOCALIZER" in kinds or dataset.get("SamplesPerPixel") == 3 or not (is_slice or "Rows" in dataset):
         return
     shared = _macros(dataset.get("SharedFunctionalGroupsSequence", [Dataset()])[0])
     for index, groups in enumerate(dataset.get("PerFrameFunctionalGroupsSequence", [Dataset()])):
         tags = _Tags([*_macros(groups), *shared, dataset])
-        if tags["ImagePositionPatient"] is None and tags["ImageOrientationPatient"] is None:
+        if not is_slice and tags["ImagePositionPatient"] is None and tags["ImageOrientationPatient"] is None:
             continue  # A screenshot, such as the dose report.
         directions = np.array(tags["ImageOrientationPatient"], float).reshape(2, 3)
         row_mm, column_mm = map(float, tags["PixelSpacing"])

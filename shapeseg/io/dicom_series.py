@@ -40,7 +40,7 @@ def find_stacks(frames: list[Frame]) -> list[Stack]:
     parts = [
         [part[index] for index in np.argsort(depths_mm(part))]
         for parallel in _parallel_sets(list(unique.values()))
-        for part in _split_passes(parallel)
+        for part in _rejoined(_split_passes(parallel))
         if len(part) >= MIN_SLICES
     ]
     parts.sort(key=lambda part: (part[0].series_number.zfill(12), part[0].series_uid))
@@ -78,6 +78,19 @@ def _parallel_sets(frames: list[Frame]) -> list[list[Frame]]:
         else:
             sets.append([frame])
     return [members for sets in by_series.values() for members in sets]
+
+
+def _rejoined(parts: list[list[Frame]]) -> list[list[Frame]]:
+    """Runs of slices that lie end to end on one grid are one volume, though a clock or a counter wrapped round."""
+    frames = [frame for part in parts for frame in part]
+    if len(parts) == 1:
+        return parts
+    order = np.argsort(depths_mm(frames))
+    steps_mm = np.diff(depths_mm(frames)[order])
+    usual_mm = np.median(steps_mm)
+    seams = np.count_nonzero(np.diff(np.repeat(range(len(parts)), list(map(len, parts)))[order]))
+    on_one_grid = max(0.8 * usual_mm, SAME_PLACE_MM) < steps_mm.min() and steps_mm.max() < 2.2 * usual_mm
+    return [frames] if on_one_grid and seams <= len(frames) / 5 else parts
 
 
 def _split_passes(frames: list[Frame], level: int = 0) -> list[list[Frame]]:

@@ -14,6 +14,7 @@ from shapeseg.io.dicom_series import MIN_SLICES, choose_stack, depths_mm, find_s
 from shapeseg.io.hounsfield import AIR_HU, to_int16
 from shapeseg.io.itk import LPS_TO_RAS
 from shapeseg.io.limits import check_grid, check_shape, cut_short
+from shapeseg.io.volume_file import volume_suffix
 from shapeseg.volume import Volume
 
 MAX_GAP_MM = 10.5
@@ -50,9 +51,11 @@ def read_dicom(source: Path, series: str | None, subject: str) -> DicomVolume:
     voxels, warnings = _read_slices(frames), []
     if not np.array_equal(places_k, np.arange(len(frames))):
         voxels = _interpolate(voxels, places_k)
+        steps_mm = np.diff(depths_mm(frames))
+        widest_at_lps = ijk_to_lps @ [size_ijk[0] / 2, size_ijk[1] / 2, places_k[steps_mm.argmax() :][:2].mean(), 1]
         warnings.append(
-            f"The scan's slices are unevenly spaced or some are missing: gaps of up to "
-            f"{np.diff(depths_mm(frames)).max():.3g} mm were filled by interpolation."
+            f"The scan's slices are unevenly spaced or some are missing: gaps of up to {steps_mm.max():.3g} mm, "
+            f"as near S = {widest_at_lps[2]:.0f} mm, were filled by interpolation."
         )
     if found.damaged:
         warnings.append(f"{len(found.damaged)} damaged DICOM file(s) were left out, so the scan may lack slices.")
@@ -70,7 +73,11 @@ def _why_no_volume(source: Path, found: Survey) -> str:
         return f"holds only single 2D CT images, and no volume of {MIN_SLICES} or more parallel slices."
     if found.other_modalities:
         return f"is not a CT: its DICOM modality is {', '.join(sorted(found.other_modalities))}."
-    return "holds no DICOM slices of a CT volume." if source.is_dir() else "is damaged or is not part of a CT volume."
+    if not source.is_dir():
+        return "is damaged or is not part of a CT volume."
+    return "holds no DICOM slices of a CT volume" + (
+        "; give the NIfTI, NRRD or MetaImage files in it by name." if any(map(volume_suffix, source.iterdir())) else "."
+    )
 
 
 def _places_on_grid(frames: list[Frame], subject: str) -> np.ndarray:

@@ -4,7 +4,7 @@ import shutil
 from collections.abc import Collection, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
-from tempfile import mkdtemp
+from secrets import token_hex
 
 from shapeseg.errors import ShapeSegError
 
@@ -23,7 +23,9 @@ def staged(folder: Path, *, replaces: Collection[str] = ()) -> Iterator[Path]:
         folder.mkdir(parents=True, exist_ok=True)
         for leftover in folder.glob(f"{_SCRATCH_PREFIX}*"):
             shutil.rmtree(leftover, ignore_errors=True)
-        scratch = Path(mkdtemp(prefix=_SCRATCH_PREFIX, dir=folder))
+        # Not mkdtemp: on Windows its files would keep its private permissions, and colleagues couldn't open them.
+        scratch = folder / f"{_SCRATCH_PREFIX}{token_hex(4)}"
+        scratch.mkdir()
         try:
             yield scratch
             _publish(scratch, folder, replaces)

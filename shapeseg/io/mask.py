@@ -2,6 +2,7 @@
 
 import numpy as np
 import SimpleITK as sitk
+from scipy.ndimage import affine_transform, binary_dilation
 
 from shapeseg.aorta.labels import AORTA, LEFT_ILIAC
 from shapeseg.errors import ShapeSegError
@@ -14,6 +15,7 @@ from shapeseg.volume import Volume
 _IS_SEGMENTATION = "Segment0_Name"
 _SAME_GRID_VOXELS = 0.01
 _SOME_OUTSIDE, _ALL_OUTSIDE = 0.02, 0.9
+_SHORTEST_BORDER_MM, _SHORTEST_LAYER_MM, _END_MM = 15.0, 30.0, 10.0
 
 
 def read_mask(source: ImageSource) -> Volume:
@@ -39,7 +41,7 @@ def read_mask(source: ImageSource) -> Volume:
 def _from_segments(mask: Volume, tags: dict[str, str], subject: str) -> Volume:
     keys = [key.removesuffix("_Name") for key in tags if key.startswith("Segment") and key.endswith("_Name")]
     labels_of = {key: label for key in keys if (label := aorta_label_named(tags[f"{key}_Name"]))}
-    if not labels_of and len(keys) > 1:
+    if AORTA not in labels_of.values() and len(keys) > 1:
         names = ", ".join(f"'{tags[f'{key}_Name']}'" for key in keys[:8])
         raise ShapeSegError(f"{subject} has several segments ({names}) and none is named 'aorta'; rename that one.")
     layers = mask.voxels.reshape(*mask.voxels.shape[:3], -1)
@@ -65,7 +67,32 @@ def _from_values(mask: Volume, subject: str) -> Volume:
     for plane, labels in zip(mask.voxels, voxels, strict=True):
         if plane.any():
             labels[:] = plane if len(values) > 1 else plane > 0
-    return Volume(voxels, mask.ijk_to_ras)
+    result = Volume(voxels, mask.ijk_to_ras)
+    if any(_is_a_layer(result.upright(), value) for value in values - {AORTA} if AORTA in values):
+        raise ShapeSegError(
+            f"{subject} has values that lie side by side like lumen and thrombus, not end to end like the aorta (1) "
+            "and its iliacs (2 and 3); give all that is inside the outer wall one value."
+        )
+    return result
+
+
+def _is_a_layer(upright: Volume, value: float) -> bool:
+    """It runs along the aorta's label for a long way. An iliac may too, but only from well below to partway up."""
+    levels: dict[float, list[int]] = {AORTA: [], value: []}
+    alongside = 0
+    for k, plane in enumerate(upright.voxels):
+        if not plane.any():
+            continue
+        aorta, other = plane == AORTA, plane == value
+        levels[AORTA] += [k] * bool(aorta.any())
+        levels[value] += [k] * bool(other.any())
+        if aorta.any() and other.any():
+            touching = np.count_nonzero(aorta & binary_dilation(other))
+            alongside += touching * upright.spacing_mm[:2].mean() > _SHORTEST_BORDER_MM
+    slice_mm = upright.spacing_mm[2]
+    below_mm = (levels[AORTA][0] - levels[value][0]) * slice_mm
+    short_of_top_mm = (levels[AORTA][-1] - levels[value][-1]) * slice_mm
+    return bool(alongside * slice_mm > _SHORTEST_LAYER_MM and min(below_mm, short_of_top_mm) < _END_MM)
 
 
 def onto_grid(labels: Volume, scan: Volume) -> tuple[Volume, tuple[str, ...]]:
@@ -74,8 +101,6 @@ def onto_grid(labels: Volume, scan: Volume) -> tuple[Volume, tuple[str, ...]]:
     drift = np.abs(scan_to_mask - np.eye(4))[:3] @ [*scan.voxels.shape[::-1], 1]
     if labels.voxels.shape == scan.voxels.shape and drift.max() < _SAME_GRID_VOXELS:
         return Volume(labels.voxels, scan.ijk_to_ras), ()
-
-    from scipy.ndimage import affine_transform
 
     inside_ijk = scan.to_ijk(labels.to_ras(np.transpose(np.nonzero(labels.voxels))[:, ::-1]))
     size_ijk = np.array(scan.voxels.shape[::-1])

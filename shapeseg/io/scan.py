@@ -55,7 +55,8 @@ def open_scan(source: ImageSource, *, series: str | None = None) -> Scan:
 
     with reading(path):
         if not path.is_dir() and not is_dicom(path):
-            raise ShapeSegError(f"{subject} is not a 3D CT volume in NIfTI, NRRD, MetaImage or DICOM format.")
+            advice = "; unpack it and give the folder" * (path.suffix.lower() == ".zip")
+            raise ShapeSegError(f"{subject} is not a 3D CT volume in NIfTI, NRRD, MetaImage or DICOM format{advice}.")
         dicom = read_dicom(path.parent if path.name == "DICOMDIR" else path, series, subject)
     return Scan(dicom.volume, subject, dicom.warnings, tuple(dicom.frames))
 

@@ -52,13 +52,18 @@ CHEST_SEGMENTS = {
     part.name: Segment(part.title, part.colour, Code(*part.snomed), Code(*part.side) if part.side else None)
     for part in STRUCTURES
 }
+_AORTA_WORDS = {"aorta", "aortic", "aorto", "aneurysm", "aaa"}
+# All of these lie inside the outer wall. With any other word, as in "portal thrombus", they are another organ's.
+_PART_WORDS = {"lumen", "true", "false", "thrombus", "mural", "intraluminal", "ilt", "wall", "outer", "sac"}
+_PART_WORDS |= {"calcium", "calcification", "calcifications"}
+_NEIGHBOUR_WORDS = {"valve", "vein", "vena", "internal", "external", "bone", "crest", "lymph", "node", "nodes", "fat"}
 
 
 def aorta_label_named(name: str) -> int | None:
     """What another tool's segment is to us: "aorta" or "iliac_artery_left", but not "iliac_vena_left"."""
-    words = set(re.findall("[a-z]+", name.lower()))
-    if words & {"aorta", "aortic", "aneurysm", "aaa"} and not words & {"valve"}:
-        return AORTA
-    if words & {"iliac", "cia"} and not words & {"vein", "vena", "internal", "external", "bone", "crest"}:
-        return RIGHT_ILIAC if words & {"right", "r"} else LEFT_ILIAC if words & {"left", "l"} else None
-    return None
+    words = {word.lower() for word in re.findall("[A-Z]?[a-z]+|[A-Z]+(?![a-z])", name)}
+    if words & _NEIGHBOUR_WORDS:
+        return None
+    if words & {"iliac", "cia", "rcia", "lcia"} and not words & {"aorta", "aorto"}:
+        return RIGHT_ILIAC if words & {"right", "r", "rcia"} else LEFT_ILIAC if words & {"left", "l", "lcia"} else None
+    return AORTA if words & _AORTA_WORDS or (words and words <= _PART_WORDS) else None

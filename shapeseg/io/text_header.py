@@ -1,5 +1,6 @@
 """NRRD and MetaImage files, whose headers are lines of text. ITK places the grid, as it does in Slicer."""
 
+import re
 from contextlib import ExitStack
 from io import BufferedReader
 from pathlib import Path
@@ -14,6 +15,7 @@ from shapeseg.io.voxel_stream import inflated, read_voxels
 from shapeseg.volume import Volume
 
 _MAX_HEADER_LINES, _MAX_LINE_BYTES = 100_000, 1 << 16
+_MILLIMETRES = {"mm", "millimeter", "millimeters", "millimetre", "millimetres"}
 
 
 class _Storage(NamedTuple):
@@ -63,6 +65,8 @@ def _nrrd_storage(fields: dict[str, str], subject: str) -> _Storage | None:
     """None for the rare layouts that are left to ITK, such as text or a file for each slice."""
     if "spacedirections" not in fields:
         raise ShapeSegError(f"{subject} does not say how the patient lies: it has no space directions.")
+    if units := set(re.findall("[a-z]+", fields.get("spaceunits", "").lower())) - _MILLIMETRES:
+        raise ShapeSegError(f"{subject} gives its spacing in '{min(units)}'; save it in millimetres.")
     encoding, data_file = fields.get("encoding", "").lower(), fields.get("datafile")
     skips = any(fields.get(key, "0") != "0" for key in ("byteskip", "lineskip"))
     if encoding not in ("raw", "gz", "gzip") or skips or _is_list(data_file) or "none" in fields["spacedirections"][1:]:

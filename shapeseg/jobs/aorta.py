@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from importlib.util import find_spec
@@ -14,6 +15,7 @@ import SimpleITK as sitk
 from numpy.typing import ArrayLike
 
 from shapeseg.aorta.sheet import Landmarks, Sheet
+from shapeseg.aorta.vessels import Vessels
 from shapeseg.errors import ShapeSegError
 from shapeseg.io.aorta_results import DICOM_SEG, SEGMENTATION, sheet_record, write_centerline, write_stl
 from shapeseg.io.folder import MEASUREMENTS
@@ -28,6 +30,7 @@ from shapeseg.volume import Volume
 
 _DARKEST_BLOOD_HU = -50
 _MAX_DARK_SHARE = 0.25
+_MASK_ALONE = "Only the mask was used, as the scan"
 
 
 @dataclass(frozen=True, eq=False)
@@ -46,6 +49,13 @@ class AortaResult:
     def mask(self) -> sitk.Image:
         """The labels as an image on the scan's grid."""
         return to_image(self.labels)
+
+    def traced(self) -> Vessels:
+        """The slow step of measuring. Each warning that bears on the values goes along, to stand beside them."""
+        from shapeseg.aorta.trace import trace
+
+        doubts = [warning for warning in self.warnings if not warning.startswith(_MASK_ALONE)]
+        return trace(self.labels, self.scan.volume if self.scan else None, doubts)
 
 
 class AortaMeasurements(dict[str, Any]):
@@ -83,9 +93,7 @@ def adopt_mask(mask: ImageSource, scan: ImageSource, *, series: str | None = Non
     opened = open_scan(scan, series=series)
     labels, warnings = onto_grid(read_mask(mask), opened.volume)
     if reason := why_not_hounsfield(opened.volume.voxels):
-        return AortaResult(
-            labels, warnings=(*opened.warnings, *warnings, f"Only the mask was used, as the scan {reason}")
-        )
+        return AortaResult(labels, warnings=(*opened.warnings, *warnings, f"{_MASK_ALONE} {reason}"))
     ct = in_whole_units(opened)
     if np.mean(ct.volume.voxels[labels.voxels > 0] < _DARKEST_BLOOD_HU) > _MAX_DARK_SHARE:
         warnings += ("Much of the mask lies over fat or air, so it may belong to another scan or be flipped.",)
@@ -109,12 +117,11 @@ def measure_aorta(
     `scan` adds the wall calcium. `renal_ras` is the lowest renal ostium, on which all neck values rest.
     """
     from shapeseg.aorta.measure import measure
-    from shapeseg.aorta.trace import trace
 
     if not isinstance(mask, AortaResult):
         mask = AortaResult(read_mask(mask)) if scan is None else adopt_mask(mask, scan)
     landmarks = Landmarks(mask.renal_ras, renal_confirmed=False) if renal_ras is None else Landmarks(_point(renal_ras))
-    sheet = measure(trace(mask.labels, mask.scan.volume if mask.scan else None), landmarks)
+    sheet = measure(mask.traced(), landmarks)
     if renal_ras is not None and sheet.renal_mm is None:
         point = ", ".join(f"{value:g}" for value in _point(renal_ras))
         raise ShapeSegError(f"The renal point ({point}) lies outside the aorta; give it in RAS millimetres, not LPS.")
@@ -161,7 +168,8 @@ def _present(labels: Volume) -> dict[int, Segment]:
 
 
 def _point(renal_ras: ArrayLike) -> np.ndarray:
-    point = np.asarray(renal_ras, float)
-    if point.shape != (3,) or not np.isfinite(point).all():
-        raise ShapeSegError("The renal point must be three numbers: R, A and S in millimetres.")
-    return point
+    with suppress(TypeError, ValueError):
+        point = np.asarray(renal_ras, float)
+        if point.shape == (3,) and np.isfinite(point).all():
+            return point
+    raise ShapeSegError("The renal point must be three numbers: R, A and S in millimetres.")

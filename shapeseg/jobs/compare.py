@@ -49,8 +49,8 @@ def compare_aortas(
 def _visit(source: Path, model: Path | None, device: str | None) -> _Visit:
     folder = source.parent if source.name in (MEASUREMENTS, SEGMENTATION) else source
     if (folder / MEASUREMENTS).is_file():
-        landmarks, warnings = read_record(folder)
-        sheet = measure(trace(read_mask(folder / SEGMENTATION)), landmarks)
+        landmarks, warnings, doubts = read_record(folder)
+        sheet = measure(trace(read_mask(folder / SEGMENTATION), doubts=doubts), landmarks)
         return _Visit(sheet, warnings, read_study(folder / DICOM_SEG) if (folder / DICOM_SEG).is_file() else Study())
     result = segment_aorta(source, model=model, device=device)
     measured = measure_aorta(result)

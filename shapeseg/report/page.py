@@ -36,8 +36,9 @@ figcaption, footer, small, .notes { color: #55626f; font-size: 7.2pt }
 figcaption { margin-top: 1mm }
 svg { display: block; width: 100% }
 .sheet { break-before: page }
-/* However many warnings there are, the first page stays one page: its last figure gives way. */
-@media print { .first { display: flex; flex-direction: column; max-height: 270mm }
+/* However many warnings there are, the first page stays one page: its last figure gives way.
+   Inline, since a block is cut into pages before it shrinks, and the figure would print over the next page. */
+@media print { .first { display: inline-flex; flex-direction: column; width: 100%; max-height: 270mm }
                .first > figure { display: flex; flex-direction: column; flex: 0 1 auto !important; min-height: 50mm }
                .first > figure > svg { flex: 0 1 auto; min-height: 0 } }
 .columns { columns: 2; column-gap: 7mm }
