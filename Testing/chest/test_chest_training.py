@@ -162,6 +162,17 @@ def test_a_table_from_a_spreadsheet_reads_the_same(tmp_path):
     assert read_landmarks(path) == pytest.approx(TRUTH, abs=1e-3)
 
 
+def test_swapped_sides_and_turned_films_are_not_trained_on(tmp_path):
+    export_film(tmp_path, FILM, TRUTH, Pose(1))
+    Image.fromarray(FILM.pixels).save(tmp_path / "images/swapped.png")
+    lungs = masks(TRUTH, FILM.pixels.shape)
+    save_mask(tmp_path, "left_lung", "swapped", lungs["right_lung"])
+    save_mask(tmp_path, "right_lung", "swapped", lungs["left_lung"])
+    with pytest.raises(ShapeSegError) as refusal:
+        make_task(tmp_path)
+    assert str(refusal.value).count("sides are the patient's") == 2
+
+
 def test_every_faulty_file_is_named_at_once(tmp_path):
     for folder in ("images", "landmarks"):
         (tmp_path / folder).mkdir()

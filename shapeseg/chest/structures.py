@@ -36,8 +36,8 @@ STRUCTURES = (
     RIGHT_LUNG := Structure("right_lung", slice(0, 44), (86, 180, 233), _LUNG, _RIGHT),
     LEFT_LUNG := Structure("left_lung", slice(44, 94), (0, 190, 140), _LUNG, _LEFT),
     HEART := Structure("heart", slice(94, 120), (235, 95, 70), ("80891009", "Heart")),
-    Structure("right_clavicle", slice(120, 143), (240, 215, 66), _CLAVICLE, _RIGHT),
-    Structure("left_clavicle", slice(143, 166), (214, 131, 200), _CLAVICLE, _LEFT),
+    RIGHT_CLAVICLE := Structure("right_clavicle", slice(120, 143), (240, 215, 66), _CLAVICLE, _RIGHT),
+    LEFT_CLAVICLE := Structure("left_clavicle", slice(143, 166), (214, 131, 200), _CLAVICLE, _LEFT),
 )
 LANDMARK_COUNT = 166
 LUNGS = slice(RIGHT_LUNG.span.start, LEFT_LUNG.span.stop)

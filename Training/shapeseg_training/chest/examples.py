@@ -9,7 +9,7 @@ import numpy as np
 
 from shapeseg.chest.outlines import fill
 from shapeseg.chest.shape_model import shape_model
-from shapeseg.chest.structures import LANDMARK_COUNT, LEFT_LUNG, LUNGS, RIGHT_LUNG
+from shapeseg.chest.structures import LANDMARK_COUNT, LEFT_CLAVICLE, LEFT_LUNG, LUNGS, RIGHT_CLAVICLE, RIGHT_LUNG
 from shapeseg.chest.working_image import working_image
 from shapeseg.errors import ShapeSegError
 from shapeseg.io.radiograph import read_film
@@ -54,8 +54,19 @@ def unlabelled_examples(folder: Path | None) -> list[Example]:
 def _labelled(case: Case) -> Example:
     working = working_image(case.film.pixels)
     landmarks = working.from_film(case.landmarks_px())
+    _check_sides(landmarks)
     negative = _is_negative(working.values, landmarks)
     return _example(1 - working.values if negative else working.values, landmarks, case.patient)
+
+
+def _check_sides(landmarks: np.ndarray) -> None:
+    """Labels named by the picture's sides, or a turned film, would teach the network to swap left and right."""
+    for right, left in ((RIGHT_LUNG, LEFT_LUNG), (RIGHT_CLAVICLE, LEFT_CLAVICLE)):
+        across, down = landmarks[left.span].mean(axis=0) - landmarks[right.span].mean(axis=0)
+        if across < abs(down):
+            raise ShapeSegError(
+                f"Its {right.name} is not on the picture's left: films must be upright, and sides are the patient's."
+            )
 
 
 def _is_negative(values: np.ndarray, landmarks: np.ndarray) -> bool:
