@@ -74,6 +74,7 @@ def fit_chest(*, pixels: np.ndarray, pins: list, model: str | None, progress: Pr
         "uncertainty_px": found.uncertainty_px.tolist(),
         "pose": asdict(found.pose),
         "warnings": found.warnings,
+        "doubtful": found.doubtful,
     }
 
 

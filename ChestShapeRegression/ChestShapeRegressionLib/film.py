@@ -28,7 +28,7 @@ def header_of(node: Node) -> Header:
     names = [slicer.dicomDatabase.fileForInstance(uids[0]) if uids else None, storage and storage.GetFileName()]
     for path in map(Path, filter(None, names)):
         if path.is_file() and is_dicom(path):
-            return read_header(path)
+            return read_header(path, volume_of(node).voxels.shape[1:3])
     return Header(None, None, None)
 
 

@@ -89,9 +89,11 @@ class FittedChest(Result):
 
     def show_fit(self, fit: Fit) -> None:
         landmarks, uncertainty_px = np.array(fit["landmarks"]), np.array(fit["uncertainty_px"])
-        self.fitted = ChestResult(self.film, landmarks, uncertainty_px, Pose(**fit["pose"]), tuple(fit["warnings"]))
+        self.fitted = ChestResult(
+            self.film, landmarks, uncertainty_px, Pose(**fit["pose"]), tuple(fit["warnings"]), tuple(fit["doubtful"])
+        )
         measured = self.fitted.measurements
-        ratio, *sizes = (Line(row.label, row.text, row.note) for row in measured.rows)
+        ratio, *sizes = (Line(row.label, row.text, f"{row.doubt} {row.note}".strip()) for row in measured.rows)
         sizes = [line._replace(note=f"{line.note} {self.film.pixel_mm_source or ''}".strip()) for line in sizes]
         with self.updating():
             self.state.update(fit=fit, lines=[ratio, *sizes])

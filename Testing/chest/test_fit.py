@@ -82,6 +82,21 @@ def test_a_hidden_or_cut_part_is_less_certain_and_is_named(real):
     assert "beyond it: right lung" in " ".join(cut.warnings)
 
 
+def test_a_lung_under_a_labelled_border_is_cut_and_its_numbers_say_so(real, tmp_path):
+    pixels = real.film.pixels.copy()
+    pixels[:, : int(real.landmarks[:, 0].min()) + 60] = 0
+    pixels[10:40, :80] = 255
+    write_chest(fit_chest(Film(pixels)), tmp_path)
+    record = json.loads((tmp_path / "measurements.json").read_text())
+    assert "beyond it: right lung" in " ".join(record["warnings"])
+    noted = {key.removesuffix("_note") for key in record if key.endswith("_note")}
+    assert noted == {"cardiothoracic_ratio", "chest_width_px", "right_lung_height_px", "right_lung_area_px2"}
+    assert record["cardiothoracic_ratio_note"] == "In doubt: check the right lung."
+    report = (tmp_path / "report.html").read_text(encoding="utf-8")
+    assert (report.count("In doubt: check the right lung."), report.count("(in doubt)")) == (1, 3)
+    assert real.measurements.doubts == {}
+
+
 def test_a_pin_holds_its_neighbours_follow_and_far_landmarks_stay(phantom):
     pin = np.add(phantom.landmarks[12], [14, 0])
     shifts = fit_chest(phantom.film, pins={12: pin}).landmarks - phantom.landmarks
@@ -103,11 +118,12 @@ def test_an_impossible_pin_is_refused(phantom, pins):
         fit_chest(phantom.film, pins=pins)
 
 
-def test_photographs_noise_and_gradients_are_refused():
+def test_photographs_noise_and_patterns_are_refused():
     photographs = [skimage.data.astronaut().mean(axis=2), skimage.data.coffee().mean(axis=2), skimage.data.horse()]
     speck = np.zeros((300, 300))
     speck[100, 100] = 1
-    for pixels in (*photographs, np.random.default_rng(0).random((300, 300)), np.mgrid[:300, :300][0], speck):
+    patterns = [np.mgrid[:300, :300][0], speck, skimage.data.checkerboard()]
+    for pixels in (*photographs, np.random.default_rng(0).random((300, 300)), *patterns):
         with pytest.raises(ShapeSegError, match="frontal chest"):
             fit_chest(make_film(pixels))
 

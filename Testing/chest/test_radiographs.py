@@ -67,6 +67,13 @@ def test_every_way_of_saving_a_film_gives_the_same_working_image(tmp_path, name)
     assert np.abs(working_image(film.pixels).values - working_image(DEEP).values).mean() < 0.006
 
 
+@pytest.mark.parametrize("compression", ["raw", "tiff_lzw"])
+@pytest.mark.parametrize("orientation", range(1, 9))
+def test_a_tiffs_orientation_tag_neither_turns_nor_scrambles_it(tmp_path, orientation, compression):
+    Image.fromarray(DEEP).save(tmp_path / "film.tif", tiffinfo={274: orientation}, compression=compression)
+    assert np.array_equal(read_film(tmp_path / "film.tif").pixels, DEEP[::-1] if orientation == 4 else DEEP)
+
+
 def test_padding_and_burnt_in_text_leave_the_working_image_alone():
     clean, padded = working_image(DEEP), working_image(np.pad(DEEP, ((3, 40), (200, 9)), constant_values=65535))
     assert np.array_equal(padded.values, clean.values)
@@ -92,7 +99,7 @@ def test_padding_and_burnt_in_text_leave_the_working_image_alone():
 )
 def test_the_pixel_size_comes_from_the_header_if_it_can_be_true(tmp_path, tags, pixel_mm, words):
     path = write_dicom(tmp_path / "film.dcm", ViewPosition="AP", **tags)
-    for found in (read_header(path), read_film(path), read_film(sitk.ReadImage(str(path)))):
+    for found in (read_header(path, DEEP.shape), read_film(path), read_film(sitk.ReadImage(str(path)))):
         assert (found.pixel_mm, found.view) == (pixel_mm, "AP")
         assert words in (found.pixel_mm_source or "")
 

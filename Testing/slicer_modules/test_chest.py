@@ -223,6 +223,20 @@ def test_millimetres_come_from_the_dicom_header(panel, data, tmp_path, through_d
     assert "magnified" in note
     assert panel.view.currentText == "PA view"
 
+    # Resampled in place, the node still points to the header.
+    slicer.util.updateVolumeFromArray(volume, slicer.util.arrayFromVolume(volume)[:, ::2, ::2].copy())
+    value, note = table_of(panel.logic.run(volume).node("table"))["Chest width"]
+    assert value.endswith(" px")
+    assert "resized" in note
+
+
+def test_a_doubt_stands_beside_the_numbers_that_rest_on_it(panel, data):
+    volume = load_volume(data / "chest/dicom/chest_rsna_jpeg_mono2.dcm")
+    slicer.util.updateVolumeFromArray(volume, slicer.util.arrayFromVolume(volume)[:, :, 250:].copy())
+    table = table_of(panel.logic.run(volume).node("table"))
+    assert "In doubt: check the right lung" in table["Cardiothoracic ratio"][1]
+    assert "In doubt" not in table["Left lung area"][1]
+
 
 @pytest.mark.parametrize(
     ("voxels", "cause"),

@@ -45,7 +45,8 @@ def fit(
     findings = network.survey.examine(to_tensor(working.values, place))
     doubts.check_chest(findings.chest_probability)
     pose = replace(findings.pose, mirrored=findings.mirrored_probability > doubts.MIN_MIRRORED_PROBABILITY)
-    upright = to_tensor(pose.upright(1 - working.values if pose.negative else working.values), place)
+    upright_values = pose.upright(1 - working.values if pose.negative else working.values)
+    upright = to_tensor(upright_values, place)
     box = network.survey(upright[None, None]).box if pose.mirrored else findings.box[None]
 
     progress(0.5, "Fitting the outlines")
@@ -56,11 +57,14 @@ def fit(
     landmarks, errors = (to_array(tensor[0]).astype(float) for tensor in found)
     if not np.isfinite([landmarks, errors]).all():
         raise ShapeSegError(f"The model '{path.name}' gave no usable landmarks for this film.")
+    # Only the shipped model's expected errors are calibrated, and a pin that is far off raises them.
+    if not (model or pins):
+        doubts.check_outlines(landmarks, errors)
     errors[pinned] = 0
     landmarks_px = np.where(pinned[:, None], pins_px, working.to_film(landmarks @ pose.axes))
     uncertainty_px = (errors @ np.abs(pose.axes) * working.half_px).mean(axis=1)
-    warnings = doubts.warnings_for(landmarks, errors, findings)
-    return ChestResult(film, untangle(landmarks_px, pinned), uncertainty_px, pose, tuple(warnings))
+    warnings, doubtful = doubts.judge(upright_values, landmarks, errors, findings)
+    return ChestResult(film, untangle(landmarks_px, pinned), uncertainty_px, pose, warnings, doubtful)
 
 
 @lru_cache(maxsize=2)

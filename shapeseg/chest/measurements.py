@@ -1,5 +1,6 @@
 """The cardiothoracic ratio and the lungs' sizes, from the landmarks."""
 
+from collections.abc import Collection
 from dataclasses import dataclass
 from typing import cast
 
@@ -7,7 +8,7 @@ import numpy as np
 
 from shapeseg.chest.film import Pose
 from shapeseg.chest.outlines import area, level_crossings
-from shapeseg.chest.structures import HEART, LEFT_LUNG, LUNGS, RIGHT_LUNG
+from shapeseg.chest.structures import HEART, LEFT_LUNG, LUNGS, RIGHT_LUNG, Structure
 
 ENLARGED_ABOVE = 0.5
 # The landmarks from the costophrenic to the cardiophrenic angle.
@@ -23,6 +24,7 @@ class Row:
     label: str
     text: str
     note: str = ""
+    doubt: str = ""
 
 
 @dataclass(frozen=True, eq=False)
@@ -30,6 +32,8 @@ class ChestMeasurements:
     values: dict[str, float | None]
     """As in measurements.json: each size in `_px` and `_mm`, each area in `_px2` and `_cm2`."""
     not_measured: dict[str, str]
+    doubts: dict[str, str]
+    """For the values that rest on a doubtful outline."""
     rows: list[Row]
     heart_calliper_px: np.ndarray
     """Its two ends, (x, y) on the stored film."""
@@ -41,35 +45,51 @@ class ChestMeasurements:
 
 
 def measure(
-    landmarks_px: np.ndarray, pose: Pose, *, pixel_mm: tuple[float, float] | None = None, view: str | None = None
+    landmarks_px: np.ndarray,
+    pose: Pose,
+    *,
+    pixel_mm: tuple[float, float] | None = None,
+    view: str | None = None,
+    doubtful: Collection[str] = (),
 ) -> ChestMeasurements:
-    """Widths and heights are along the patient's axes, however the film is turned."""
+    """Widths and heights are along the patient's axes, however the film is turned. `doubtful` names structures."""
+
+    def doubt_on(*parts: Structure) -> str:
+        names = " and the ".join(part.title.lower() for part in parts if part.name in doubtful)
+        return names and f"In doubt: check the {names}."
+
     upright = landmarks_px @ pose.axes.T
     heart, chest = _heart_calliper(upright[HEART.span]), _chest_calliper(upright)
-    across_px = {"heart_width": np.ptp(heart[:, 0]), "chest_width": np.ptp(chest[:, 0])}
+    heart_px, chest_px = np.ptp(heart[:, 0]), np.ptp(chest[:, 0])
     across_mm, down_mm = np.abs(pose.axes) @ (pixel_mm or (1.0, 1.0))
-    reason = _why_no_millimetres(pixel_mm, across_px["chest_width"] * across_mm)
+    reason = _why_no_millimetres(pixel_mm, chest_px * across_mm)
 
-    # Name, size in pixels, and the two units with the factor between them.
-    sizes = [(name, size, "px", "mm", across_mm) for name, size in across_px.items()]
+    # Name, size in pixels, the two units with the factor between them, and any doubt.
+    sizes = [
+        ("heart_width", heart_px, "px", "mm", across_mm, doubt_on(HEART)),
+        ("chest_width", chest_px, "px", "mm", across_mm, doubt_on(RIGHT_LUNG, LEFT_LUNG)),
+    ]
     for lung in (RIGHT_LUNG, LEFT_LUNG):
         outline = upright[lung.span]
         height_px = outline[DIAPHRAGM[lung.name], 1].min() - outline[:, 1].min()
-        sizes.append((f"{lung.name}_height", height_px, "px", "mm", down_mm))
-        sizes.append((f"{lung.name}_area", area(outline), "px2", "cm2", across_mm * down_mm / 100))
+        sizes.append((f"{lung.name}_height", height_px, "px", "mm", down_mm, doubt_on(lung)))
+        sizes.append((f"{lung.name}_area", area(outline), "px2", "cm2", across_mm * down_mm / 100, doubt_on(lung)))
 
-    ratio = float(across_px["heart_width"] / across_px["chest_width"])
+    ratio = float(heart_px / chest_px)
     values: dict[str, float | None] = {"cardiothoracic_ratio": ratio}
-    not_measured = {}
-    rows = [Row("Cardiothoracic ratio", f"{ratio:.2f}", _verdict(ratio, view))]
-    for name, size_px, pixel_unit, unit, factor in sizes:
+    not_measured, doubts = {}, {"cardiothoracic_ratio": doubt_on(RIGHT_LUNG, LEFT_LUNG, HEART)}
+    rows = [Row("Cardiothoracic ratio", f"{ratio:.2f}", _verdict(ratio, view), doubts["cardiothoracic_ratio"])]
+    for name, size_px, pixel_unit, unit, factor, doubt in sizes:
         values[f"{name}_{pixel_unit}"] = float(size_px)
         values[f"{name}_{unit}"] = None if reason else float(size_px * factor)
+        doubts[f"{name}_{pixel_unit}"] = doubts[f"{name}_{unit}"] = doubt
         if reason:
             not_measured[f"{name}_{unit}"] = reason
         text = f"{size_px:.0f} {pixel_unit}" if reason else f"{size_px * factor:.0f} {unit}"
-        rows.append(Row(name.replace("_", " ").capitalize(), text.replace("m2", "m²").replace("x2", "x²"), reason))
-    return ChestMeasurements(values, not_measured, rows, heart @ pose.axes, chest @ pose.axes)
+        text = text.replace("m2", "m²").replace("x2", "x²")
+        rows.append(Row(name.replace("_", " ").capitalize(), text, reason, doubt))
+    doubts = {key: doubt for key, doubt in doubts.items() if doubt and key not in not_measured}
+    return ChestMeasurements(values, not_measured, doubts, rows, heart @ pose.axes, chest @ pose.axes)
 
 
 def _heart_calliper(heart: np.ndarray) -> np.ndarray:

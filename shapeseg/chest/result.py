@@ -18,10 +18,14 @@ class ChestResult:
     """166: how far each landmark is expected to lie from the true outline."""
     pose: Pose
     warnings: tuple[str, ...] = ()
+    doubtful: tuple[str, ...] = ()
+    """The names of the structures that the warnings put in doubt."""
 
     @cached_property
     def measurements(self) -> ChestMeasurements:
-        return measure(self.landmarks, self.pose, pixel_mm=self.film.pixel_mm, view=self.film.view)
+        return measure(
+            self.landmarks, self.pose, pixel_mm=self.film.pixel_mm, view=self.film.view, doubtful=self.doubtful
+        )
 
     @property
     def cardiothoracic_ratio(self) -> float:

@@ -38,6 +38,7 @@ def chest_record(result: ChestResult) -> dict[str, Any]:
     measurements, film = result.measurements, result.film
     return {
         **{key: None if value is None else round(value, 4) for key, value in measurements.values.items()},
+        **{f"{key}_note": doubt for key, doubt in measurements.doubts.items()},
         "view": film.view,
         "pixel_size_source": film.pixel_mm_source,
         "upright_after_turn_deg": 90 * result.pose.quarter_turns,

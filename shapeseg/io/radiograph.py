@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 import numpy as np
-from PIL import Image, ImageSequence
+from PIL import ExifTags, Image, ImageSequence
 
 from shapeseg.chest.film import MAX_PIXELS, Film, check_size, make_film, volume_refusal
 from shapeseg.errors import ShapeSegError
@@ -16,6 +16,15 @@ if TYPE_CHECKING:
 
 _FORMATS = ("PNG", "JPEG", "TIFF", "BMP")
 _SIGNATURES = (b"\x89PNG", b"\xff\xd8\xff", b"II*\0", b"MM\0*", b"II+\0", b"BM")
+# Pillow applies a TIFF's orientation tag, and no other format's. Tag 4 is left: it only stores the rows bottom up.
+_UNDO_ORIENTATION = {
+    2: Image.Transpose.FLIP_LEFT_RIGHT,
+    3: Image.Transpose.ROTATE_180,
+    5: Image.Transpose.TRANSPOSE,
+    6: Image.Transpose.ROTATE_90,
+    7: Image.Transpose.TRANSVERSE,
+    8: Image.Transpose.ROTATE_270,
+}
 
 
 def read_film(source: "str | PathLike[str] | sitk.Image") -> Film:
@@ -46,17 +55,24 @@ def read_film(source: "str | PathLike[str] | sitk.Image") -> Film:
 
 def _read_picture(path: Path) -> np.ndarray:
     try:
-        with warnings.catch_warnings(action="ignore"), Image.open(path, formats=_FORMATS) as picture:
-            size = picture.size
+        # Given a path, Pillow maps the file into memory, which scrambles an oblong TIFF that is tagged as turned.
+        with (
+            warnings.catch_warnings(action="ignore"),
+            path.open("rb") as file,
+            Image.open(file, formats=_FORMATS) as picture,
+        ):
+            size, undo = picture.size, None
             check_size(*size)
             if picture.format == "TIFF":
                 # Further pages of another size are thumbnails.
                 if (pages := sum(page.size == size for page in ImageSequence.Iterator(picture))) > 1:
                     raise volume_refusal(pages)
                 picture.seek(0)
+                undo = _UNDO_ORIENTATION.get(picture.getexif().get(ExifTags.Base.Orientation, 1))
             deep_colour = picture.mode in ("RGB", "RGBA") and ";16" in str(picture.tile[0].args)
             direct = picture.mode in ("L", "LA", "RGB", "RGBA", "F") or picture.mode.startswith("I")
-            pixels = np.asarray(picture if direct else picture.convert("RGB"))
+            decoded = picture if direct else picture.convert("RGB")
+            pixels = np.asarray(decoded if undo is None else decoded.transpose(undo))
         if deep_colour:
             # Pillow keeps the high byte only, which leaves a 12-bit film 16 greys.
             from shapeseg.io.radiograph_itk import read_pixels

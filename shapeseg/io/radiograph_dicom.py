@@ -28,14 +28,18 @@ class Header(NamedTuple):
     view: str | None
 
 
-def read_header(path: Path) -> Header:
-    return _checked_header(path)[0]
+def read_header(path: Path, shape: tuple[int, ...]) -> Header:
+    """For pixels of this shape that another reader took from the file, and that may have been resampled since."""
+    header, stored_shape, _grey = _checked_header(path)
+    if header.pixel_mm and shape != stored_shape:
+        return Header(None, "The header's pixel size was not used: the film was resized or cropped.", header.view)
+    return header
 
 
 def read_dicom_film(path: Path) -> Film:
     if not is_dicom(path):
         raise ShapeSegError(f"'{path.name}' is not a PNG, JPEG, TIFF or DICOM file.")
-    header, grey = _checked_header(path)
+    header, _shape, grey = _checked_header(path)
     if grey:
         pixels = read_stored(path)[0][0]
     else:
@@ -51,8 +55,8 @@ def header_from_text(metadata: Mapping[str, str], shape: tuple[int, int]) -> Hea
     return _interpret({keyword: metadata.get(key, "") for keyword, key in keys.items()}, shape)
 
 
-def _checked_header(path: Path) -> tuple[Header, bool]:
-    """Also whether the pixels are grey values."""
+def _checked_header(path: Path) -> tuple[Header, tuple[int, int], bool]:
+    """Also the rows and columns, and whether the pixels are grey values."""
     try:
         with warnings.catch_warnings(action="ignore"):
             dataset: Dataset = read_dataset(path)
@@ -66,7 +70,7 @@ def _checked_header(path: Path) -> tuple[Header, bool]:
     if frames > 1:
         raise volume_refusal(frames)
     check_size(shape[1], shape[0])
-    return _interpret(texts, shape), grey
+    return _interpret(texts, shape), shape, grey
 
 
 def _interpret(texts: Mapping[str, str], shape: tuple[int, int]) -> Header:

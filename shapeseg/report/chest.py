@@ -15,8 +15,12 @@ HEART_CALLIPER, CHEST_CALLIPER = "#ffb09c", "#ffffff"
 def chest_report(result: ChestResult, *, name: str) -> str:
     """One HTML file."""
     ratio, *sizes = result.measurements.rows
-    tile = tag("div", ratio.label, tag("b", ratio.text), tag("small", ratio.note), class_="tile")
-    body = [tag("tr", tag("th", row.label), tag("td", row.text)) for row in sizes]
+    tile = tag(
+        "div", ratio.label, tag("b", ratio.text), tag("small", f"{ratio.doubt} {ratio.note}".strip()), class_="tile"
+    )
+    body = [
+        tag("tr", tag("th", row.label), tag("td", row.text + (" (in doubt)" if row.doubt else ""))) for row in sizes
+    ]
     notes = dict.fromkeys([*(row.note for row in sizes), result.film.pixel_mm_source])
     table = tag("section", tag("table", *body), *(tag("p", note, class_="notes") for note in notes if note))
     definitions = tag(
