@@ -10,10 +10,9 @@ from torch import nn
 from shapeseg.aorta.unet import ConvNorm, UNet
 from shapeseg.model_file import load_model, save_model
 
-# Output channels: is this vessel, which part (aorta, right, left), how far above the renals, and is the patient
-# back to front or upside down. Only the locator sees enough of the body to learn the last two.
-VESSEL, PARTS, RENAL, FLIPS = 0, slice(1, 4), 4, slice(5, 7)
-OUTPUTS = 7
+# Both networks' output channels: is this vessel, which part (aorta, right, left), and how far above the renals.
+VESSEL, PARTS, RENAL = 0, slice(1, 4), 4
+OUTPUTS = 5
 RENAL_REACH_MM = 60.0  # the RENAL channel is the height above the lowest renal ostium in this unit, clipped to ±1
 
 

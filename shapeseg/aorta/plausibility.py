@@ -4,14 +4,13 @@ import numpy as np
 from scipy import ndimage
 
 from shapeseg.aorta.grid import resample
-from shapeseg.aorta.model import FLIPS, VESSEL
+from shapeseg.aorta.model import VESSEL
 from shapeseg.aorta.region import Prediction
 from shapeseg.errors import ShapeSegError
 from shapeseg.tensors import to_array
 from shapeseg.volume import Volume
 
 SURE_LOGIT = 4.0
-FLIPPED_LOGIT = 1.5
 MIN_PIECE_ML = 3.0
 MIN_LOCATED_SHARE = 0.3  # of a piece: the two networks share no weights, so they seldom make the same mistake
 DOUBTFUL_AGREEMENT, REFUSED_AGREEMENT = 0.75, 0.4
@@ -34,11 +33,6 @@ def found_vessel(coarse: Prediction) -> Volume:
     found = np.isin(pieces, pieces[logits > SURE_LOGIT])
     if not found.any():
         raise NoAortaError
-    flips = coarse.outputs[FLIPS][:, found].mean(axis=1)
-    if flips.max() > FLIPPED_LOGIT:
-        # Left and right can't be told from the anatomy, so turning the scan round would be a guess.
-        swapped = ("front and back", "head and feet")[flips.argmax()]
-        raise AnatomyError(f"The scan's header seems to have {swapped} swapped; export it again from the DICOM files.")
     return Volume(found, coarse.grid.ijk_to_ras)
 
 

@@ -11,6 +11,7 @@ from shapeseg.aorta import plausibility
 from shapeseg.aorta.grid import Grid, resample
 from shapeseg.aorta.labels import AORTA, Segmentation
 from shapeseg.aorta.model import PARTS, RENAL, RENAL_REACH_MM, VESSEL, AortaModel
+from shapeseg.aorta.orientation import check_orientation
 from shapeseg.aorta.region import OUTSIDE_LOGIT, Prediction, locate, outline
 from shapeseg.errors import ShapeSegError
 from shapeseg.model_file import shipped_model
@@ -58,6 +59,7 @@ def segment_with(model: AortaModel, scan: Volume, progress: Progress = silent) -
     try:
         progress(0.0, "Finding the aorta")
         coarse = locate(upright, model)
+        check_orientation(upright, coarse, model)
         found = plausibility.found_vessel(coarse)
         fine = outline(upright, found, model, lambda done, step: progress(0.25 + 0.65 * done, step))
     except torch.cuda.OutOfMemoryError as error:

@@ -15,8 +15,7 @@ from shapeseg_training.aorta.sac_plan import place_sac, plan_sac
 from shapeseg_training.aorta.sac_warp import Plan, grow, length, ramp
 from shapeseg_training.aorta.source import RANGES, Layer, Source, Stack
 
-VECTORS = {"iliac_growth_mm", "cyst_offset_mm", "across_mm", "down_mm", "flips"}
-FLIP_SHARE = 0.06
+VECTORS = {"iliac_growth_mm", "cyst_offset_mm", "across_mm", "down_mm"}
 ELSEWHERE_SHARE = 0.12  # of patches, which lie anywhere in the body: an even spleen or a full bladder is no sac
 
 
@@ -38,8 +37,6 @@ class Patches:
     side: torch.Tensor
     pseudo_label: torch.Tensor
     renal: torch.Tensor
-    flips: torch.Tensor
-    """(N, 2, 1, 1, 1): back to front, upside down."""
 
 
 def make_patches(sources: list[Source], recipe: PatchRecipe, rng: np.random.Generator) -> Patches:
@@ -77,7 +74,7 @@ def make_patches(sources: list[Source], recipe: PatchRecipe, rng: np.random.Gene
     vessel = (0.5 - outside_mm / recipe.pixel_mm).clamp(0, 1) * in_view
     side = side * (growth.outside_sac_mm > 0) * plan["mirror"]
     maps = {"hu": hu, "vessel": vessel, "side": side, "pseudo_label": pseudo_label * in_view, "renal": plan["renal"]}
-    return Patches(**{name: values[:, None] for name, values in maps.items()}, flips=plan["flips"].transpose(0, 1))
+    return Patches(**{name: values[:, None] for name, values in maps.items()})
 
 
 def _draw(source: Source, recipe: PatchRecipe, elsewhere: bool, rng: np.random.Generator) -> Draws:
@@ -101,12 +98,10 @@ def _draw(source: Source, recipe: PatchRecipe, elsewhere: bool, rng: np.random.G
     if rng.random() < 0.25:
         ends_mm = np.clip(focus_mm[2] + size_mm[2] * rng.uniform([-0.6, 0.02], [-0.02, 0.6]), *ends_mm)
     z_mm = np.clip(focus_mm[2] + (np.arange(count) - count / 2) * 2 * recipe.pixel_mm * stretch, *ends_mm)
-    back_to_front, upside_down = flips = (rng.random(2) < FLIP_SHARE) & recipe.whole_body & (not elsewhere)
-    z_mm = z_mm[::-1] if upside_down else z_mm
     height_mm = z_mm - z_mm[count // 2]
 
     angle = rng.normal(0, 0.15) if rng.random() < 0.9 else rng.uniform(-0.8, 0.8)
-    mirror = -1.0 if rng.random() < (0.5 if flips.any() else 0.15) else 1.0
+    mirror = -1.0 if rng.random() < 0.15 else 1.0
     scale_mm = recipe.pixel_mm * np.exp(rng.uniform(-0.25, 0.2) + rng.uniform(-0.08, 0.08, 2))
     tissue = appearance.plan_tissue(source, sac is not None, rng)
     renal = (z_mm - (np.nan if course.renal_mm is None else course.renal_mm)) / stretch / RENAL_REACH_MM
@@ -116,9 +111,8 @@ def _draw(source: Source, recipe: PatchRecipe, elsewhere: bool, rng: np.random.G
         # Shearing the slices stands for tilt, and keeps each one a slice of the scan.
         "centre_mm": focus_mm[:2] + height_mm[:, None] * rng.normal(0, 0.1, 2),
         "across_mm": mirror * scale_mm[0] * np.array([np.cos(angle), np.sin(angle)]),
-        "down_mm": (-1 if back_to_front else 1) * scale_mm[1] * np.array([-np.sin(angle), np.cos(angle)]),
+        "down_mm": scale_mm[1] * np.array([-np.sin(angle), np.cos(angle)]),
         "mirror": mirror,
-        "flips": flips,
         "elastic_mm": rng.uniform(0, 1.5 if sac else 3),
         "view_centre_mm": np.tile(focus_mm[:2] + rng.normal(0, 15, 2), (count, 1)),
         "view_radius_mm": rng.uniform(90, 170) if rng.random() < 0.2 else 1e4,

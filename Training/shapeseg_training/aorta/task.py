@@ -11,7 +11,7 @@ import torch
 from torch.nn import functional
 
 from shapeseg.aorta.labels import AORTA, LEFT_ILIAC, RIGHT_ILIAC
-from shapeseg.aorta.model import FLIPS, PARTS, RENAL, VESSEL, AortaModel, Architecture, Preprocessing
+from shapeseg.aorta.model import PARTS, RENAL, VESSEL, AortaModel, Architecture, Preprocessing
 from shapeseg.aorta.plausibility import AnatomyError
 from shapeseg.aorta.segment import segment_with
 from shapeseg.aorta.unet import UNet
@@ -24,7 +24,7 @@ from shapeseg_training.aorta.source import prepare
 from shapeseg_training.metrics import dice
 
 DECOYS, DECOY_SHARE = 40, 0.06
-PARTS_WEIGHT, RENAL_WEIGHT, FLIPS_WEIGHT = 0.2, 0.35, 0.15
+PARTS_WEIGHT, RENAL_WEIGHT = 0.2, 0.35
 UNENHANCED_WEIGHT = 1.5
 ILIAC_SHARE_OF_SCORE = 0.2
 VALIDATION_SAC_BATCHES = 4
@@ -112,9 +112,7 @@ class AortaTask:
         parts_error = functional.cross_entropy(outputs[:, PARTS], part, reduction="none")
         renal = patches.renal[:, 0]
         renal_error = (outputs[:, RENAL] - renal.nan_to_num()).abs() * renal.isfinite()
-        flips = patches.flips.expand_as(outputs[:, FLIPS])
-        flips_error = functional.binary_cross_entropy_with_logits(outputs[:, FLIPS], flips, reduction="none").sum(dim=1)
-        errors = PARTS_WEIGHT * parts_error + RENAL_WEIGHT * renal_error + FLIPS_WEIGHT * flips_error
+        errors = PARTS_WEIGHT * parts_error + RENAL_WEIGHT * renal_error
         extras = (weights * errors).sum() / (weights.sum() + 1)
         return self._loss(logits, attention, patches.vessel, patches.pseudo_label) + extras
 
