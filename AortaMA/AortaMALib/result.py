@@ -115,6 +115,8 @@ class MeasuredAorta(Result):
 
     def show_in_views(self) -> None:
         sheet = self.current_sheet()
+        # Left to itself, Slicer puts the plot in place of the 3D view.
+        views.set_layout(slicer.vtkMRMLLayoutNode.SlicerLayoutConventionalPlotView)
         slicer.modules.plots.logic().ShowChartInLayout(drawing.chart(self))
         if volume := self.node("volume"):
             slicer.util.setSliceViewerLayers(background=volume)

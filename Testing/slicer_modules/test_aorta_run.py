@@ -57,6 +57,8 @@ def test_the_button_turns_a_real_scan_without_contrast_into_nodes(panel, data, v
     axial, three_d = view("Red"), view("3D")
     press(panel, panel.run)
     assert panel.error.text == ""
+    layout = app.layout.GetLayoutDescription(app.layout.GetViewArrangement())
+    assert [layout.count(f'"vtkMRML{kind}Node"') for kind in ("View", "PlotView", "Slice")] == [1, 1, 3]
     result = panel.logic.current
     segmentation = result.node("segmentation")
     segments = segmentation.GetSegmentation()
