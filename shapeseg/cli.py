@@ -23,7 +23,7 @@ _HEADLINES = {
     "thoracic_max_diameter_mm": "Thoracic maximum diameter: {} mm",
     "neck_diameter_mm": "Neck diameter: {} mm",
     "neck_length_mm": "Neck length: {} mm",
-    "cardiothoracic_ratio": "Cardiothoracic ratio: {}",
+    "cardiothoracic_ratio": "Cardiothoracic ratio: {:.2f}",
 }
 
 

@@ -149,6 +149,13 @@ def test_dicom_gives_a_dicom_seg_and_no_other_file_names_the_patient(drawn, shap
     assert set(contents(tmp_path / "out")) == FILES
 
 
+def test_a_highdicom_that_does_not_load_costs_only_its_file(drawn, shapeseg, tmp_path, monkeypatch):
+    monkeypatch.setitem(sys.modules, "shapeseg.io.dicom_seg", None)
+    scan = write_dicom(tmp_path / "scan", ct_slices(ct_around(drawn.labels)))
+    assert "needs highdicom" in shapeseg("aorta", scan, *drawn.options, "-o", tmp_path / "out").out
+    assert set(contents(tmp_path / "out")) == FILES
+
+
 def test_a_tilted_gantry_with_a_missing_slice_gives_the_true_diameter(drawn, shapeseg, tmp_path):
     fine = to_image(drawn.aorta.mask())
     ijk_to_ras = drawn.labels.ijk_to_ras.copy()

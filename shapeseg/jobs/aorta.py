@@ -5,7 +5,6 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from importlib.util import find_spec
 from os import PathLike
 from pathlib import Path
 from typing import Any
@@ -149,11 +148,10 @@ def _export_dicom(folder: Path, result: AortaResult) -> list[str]:
     """A header that is good enough to read may be too poor to refer to. That costs only this file, with a warning."""
     if result.scan is None or not result.scan.dicom_frames:
         return []
-    if find_spec("highdicom") is None:
-        return [f"{DICOM_SEG} was not written, as highdicom is not installed (pip install highdicom)."]
-
-    from shapeseg.io.dicom_seg import write_dicom_seg
-
+    try:
+        from shapeseg.io.dicom_seg import write_dicom_seg
+    except ImportError:
+        return [f"{DICOM_SEG} was not written, as it needs highdicom and pydicom 3 (pip install highdicom)."]
     try:
         write_dicom_seg(folder / DICOM_SEG, result.labels, result.scan.dicom_frames, automatic=result.automatic)
     except (AttributeError, KeyError, TypeError, ValueError) as error:
