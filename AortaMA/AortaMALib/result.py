@@ -11,7 +11,6 @@ from AortaMALib import drawing, handles
 from AortaMALib.mask import labels_box, labels_in_field, segment_labels
 from shapeseg.aorta.measure import measure
 from shapeseg.aorta.sheet import Landmarks, Row, Sheet
-from shapeseg.aorta.trace import trace
 from shapeseg.aorta.vessels import Vessels
 from shapeseg.jobs.aorta import AortaResult, adopt_mask, write_aorta
 from shapeseg.volume import Volume
@@ -69,7 +68,7 @@ class MeasuredAorta(Result):
         """Trace the segmentation as it is now. The points that the user has set stay where they are."""
         self.state["segments"] = segment_labels(self.node("segmentation"), self.state["segments"])
         inputs = self.inputs()
-        vessels = _trace(inputs)
+        vessels = inputs.traced()
         with self.updating():
             self.state.update(stale=False, fingerprint=self.fingerprint())
             drawing.draw_model(self, inputs.labels)
@@ -85,7 +84,7 @@ class MeasuredAorta(Result):
         self._watch_inputs()
         self.check_inputs()
         if not self.stale:
-            self.sheet = measure(_trace(self.inputs()), self._landmarks())
+            self.sheet = measure(self.inputs().traced(), self._landmarks())
             self._watch_handles()
 
     def follow_points(self) -> None:
@@ -198,10 +197,6 @@ class MeasuredAorta(Result):
 def line_of(row: Row) -> Line:
     value = row.text if row.value is None else f"{row.text} {row.unit}".replace(" °", "°").strip()
     return Line(row.label, value, row.note, row.group, row.definition, row.key)
-
-
-def _trace(inputs: AortaResult) -> Vessels:
-    return trace(inputs.labels, inputs.scan.volume if inputs.scan else None)
 
 
 def _same_point(first: np.ndarray | None, second: np.ndarray | None) -> bool:

@@ -6,6 +6,7 @@ from scipy import ndimage
 from shapeseg.aorta.grid import resample
 from shapeseg.aorta.model import VESSEL
 from shapeseg.aorta.region import Prediction
+from shapeseg.aorta.wall import without_holes
 from shapeseg.errors import ShapeSegError
 from shapeseg.tensors import to_array
 from shapeseg.volume import Volume
@@ -14,7 +15,6 @@ SURE_LOGIT = 4.0
 MIN_PIECE_ML = 3.0
 MIN_LOCATED_SHARE = 0.3  # of a piece: the two networks share no weights, so they seldom make the same mistake
 DOUBTFUL_AGREEMENT, REFUSED_AGREEMENT = 0.75, 0.4
-IN_PLANE = np.pad(ndimage.generate_binary_structure(2, 1)[None], ((1, 1), (0, 0), (0, 0)))
 
 
 class AnatomyError(ShapeSegError):
@@ -49,10 +49,4 @@ def checked_vessel(fine: Prediction, found: Volume) -> tuple[np.ndarray, tuple[s
     if agreement < REFUSED_AGREEMENT:
         raise NoAortaError
     doubt = "The model is unsure of this aorta; check the outline on every slice before using any value."
-    return _without_holes(keep[pieces]), (doubt,) if agreement < DOUBTFUL_AGREEMENT else ()
-
-
-def _without_holes(vessel: np.ndarray) -> np.ndarray:
-    """Gas or a graft inside the sac is still inside the outer wall."""
-    around, _ = ndimage.label(~np.pad(vessel, ((0, 0), (1, 1), (1, 1))), IN_PLANE)
-    return (around != around[:, :1, :1])[:, 1:-1, 1:-1]
+    return without_holes(keep[pieces]), (doubt,) if agreement < DOUBTFUL_AGREEMENT else ()
