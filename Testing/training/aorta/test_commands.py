@@ -79,3 +79,12 @@ def test_hausdorff_distances_are_in_millimetres():
     found = np.roll(true, 2, axis=0)
     found[25, 10, 10] = True
     assert hausdorff_mm(found, true, np.array([3.0, 1, 1])) == (33, 6)
+
+
+def test_evaluation_prints_a_row_for_each_scan_and_sac_and_their_means(a_folder, capsys):
+    assert main(["evaluate", "aorta", "--data", str(a_folder), "--patients", "hcc_009_nc", "--sacs", "40"]) == 0
+    _, scan, sac, *means = capsys.readouterr().out.splitlines()
+    assert scan.split()[0] == "hcc_009_nc"
+    assert 0.85 < float(scan.split()[1]) < 1
+    assert sac.startswith("hcc_009_nc + 40 mm sac")
+    assert means[-1].split()[:5] == ["mean,", "real", "scans", "(1)", scan.split()[1]]

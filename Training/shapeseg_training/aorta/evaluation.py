@@ -5,6 +5,7 @@ import tempfile
 from collections.abc import Iterator
 from contextlib import redirect_stdout
 from dataclasses import dataclass, replace
+from io import StringIO
 from pathlib import Path
 
 import numpy as np
@@ -79,7 +80,7 @@ def score_entry(entry: Entry, sacs_mm: list[float], options: list[str]) -> Itera
 
 def _score(entry: Entry, labels: Volume, options: list[str], sac_slices: np.ndarray | None = None) -> dict[str, float]:
     with tempfile.TemporaryDirectory() as scratch:
-        with redirect_stdout(None):
+        with redirect_stdout(StringIO()):
             if cli.main(["aorta", str(entry.image_path), "-o", scratch, *options]):
                 return {"dice": 0.0}
         found = read_volume(Path(scratch) / SEGMENTATION).voxels
