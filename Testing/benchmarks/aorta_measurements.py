@@ -19,7 +19,7 @@ from shapeseg.aorta.trace import trace  # noqa: E402
 from shapeseg.report.aorta import aorta_report  # noqa: E402
 from shapeseg.volume import Volume  # noqa: E402
 
-# The settings were chosen on seeds under 160.
+# The settings were chosen on seeds under 160 and from 300.
 SEEDS = range(200, 260)
 
 

@@ -11,8 +11,8 @@ from shapeseg.volume import Volume
 
 ROUNDS = 5
 ROUND_STEP_MM, ROUND_RAYS = 2.0, 16
-# In local radii. Planes must not fan out across a sac, yet must keep up with a sharp bend in a plain tube.
-CURVE_SMOOTHING, TUBE_NORMAL_SMOOTHING, SAC_NORMAL_SMOOTHING = 0.3, 0.55, 0.8
+# In local radii.
+CURVE_SMOOTHING, NORMAL_SMOOTHING = 0.3, 0.6
 
 
 def follow(tube: Tube, rough: Path, mask: Volume) -> Branch:
@@ -78,8 +78,9 @@ def _normals(tube: Tube, path: Path) -> np.ndarray:
     stepping_aside = path.distance_mm < min(FORK_MM, path.distance_mm[-1] / 2) * tube.forks_at_start
     window = round(80 * len(path.depth_mm) / max(path.distance_mm[-1], 1)) | 1
     bulge = path.depth_mm / np.maximum(ndimage.minimum_filter1d(path.depth_mm, window), 1)
-    width_mm = np.interp(bulge, (1.05, 1.35), (TUBE_NORMAL_SMOOTHING, SAC_NORMAL_SMOOTHING)) * path.depth_mm
-    calm_ras = _smooth(path, path.points_ras, np.where(stepping_aside, 1e-4, 1), width_mm)
+    # Planes must keep up with a sharp bend in a plain tube, yet not fan out across a sac, so a sac has little say.
+    weights = np.where(stepping_aside, 1e-4, np.maximum(bulge, 1) ** -3.5)
+    calm_ras = _smooth(path, path.points_ras, weights, NORMAL_SMOOTHING * path.depth_mm)
     return unit(np.gradient(calm_ras, axis=0))
 
 

@@ -6,6 +6,9 @@ from functools import cached_property
 import numpy as np
 from scipy import ndimage
 
+TIE_MM = 0.1
+"""Chords that differ by less than this count as equally long."""
+
 
 @dataclass(frozen=True, eq=False)
 class Section:
@@ -103,7 +106,7 @@ class Branch:
         if not usable.any():
             return None
         # Around a sac's apex the longest chord hardly changes, so the area decides.
-        tied = usable & (self.major_mm > self.major_mm[usable].max() - 0.1)
+        tied = usable & (self.major_mm > self.major_mm[usable].max() - TIE_MM)
         return int(np.where(tied, self.equivalent_mm, -1).argmax())
 
     def chord(self, start_mm: float, end_mm: float) -> np.ndarray:
@@ -204,7 +207,10 @@ def callipers(outlines_mm: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """The ends (n × 2 × 2) of each outline's longest chord, and of its width at right angles to that."""
     rows = np.arange(len(outlines_mm))
     reach = ray_directions(128)[:64].astype(np.float32) @ outlines_mm.astype(np.float32).transpose(0, 2, 1)
-    reach = reach[rows, np.ptp(reach, axis=2).argmax(axis=1)]
+    widths_mm = np.ptp(reach, axis=2)
+    # A round section has many longest chords. Among them, avoid the one that lies along a side flattened by slices.
+    tied = widths_mm > widths_mm.max(axis=1, keepdims=True) - TIE_MM
+    reach = reach[rows, np.where(tied, widths_mm + 0.25 * np.roll(widths_mm, 32, axis=1), -1).argmax(axis=1)]
     major = np.stack([outlines_mm[rows, reach.argmin(axis=1)], outlines_mm[rows, reach.argmax(axis=1)]], axis=1)
     across = unit(major[:, 1] - major[:, 0]) @ [[0, 1], [-1, 0]]
     middle = major.mean(axis=1, keepdims=True)
