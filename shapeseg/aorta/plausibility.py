@@ -11,7 +11,7 @@ from shapeseg.errors import ShapeSegError
 from shapeseg.tensors import to_array
 from shapeseg.volume import Volume
 
-SURE_LOGIT = 4.0
+SURE_LOGIT, SURE_ILIAC_LOGIT = 4.0, 5.5
 MIN_PIECE_ML = 3.0
 MIN_LOCATED_SHARE = 0.3  # of a piece: the two networks share no weights, so they seldom make the same mistake
 DOUBTFUL_AGREEMENT, REFUSED_AGREEMENT = 0.75, 0.4
@@ -36,14 +36,17 @@ def found_vessel(coarse: Prediction) -> Volume:
     return Volume(found, coarse.grid.ijk_to_ras)
 
 
-def checked_vessel(fine: Prediction, found: Volume) -> tuple[np.ndarray, tuple[str, ...]]:
+def checked_vessel(fine: Prediction, found: Volume, iliac: np.ndarray) -> tuple[np.ndarray, tuple[str, ...]]:
     """The outliner's mask without stray pieces or holes, and any doubts about it."""
     logits = fine.channel(VESSEL)
     located = to_array(resample(found, fine.grid)) > 0.5
     pieces, count = ndimage.label(logits.voxels > 0)
     sizes = np.bincount(pieces.ravel())
     agreed = np.bincount(pieces[located], minlength=count + 1)
-    keep = (sizes * logits.voxel_mm3 / 1000 >= MIN_PIECE_ML) & (agreed >= MIN_LOCATED_SHARE * sizes)
+    # The locator is too coarse for a root that only the top slices show, and for the far end of a thin iliac.
+    at_top = np.isin(np.arange(count + 1), pieces[-1])
+    keep = (sizes * logits.voxel_mm3 / 1000 >= MIN_PIECE_ML) & (agreed > np.where(at_top, 0, MIN_LOCATED_SHARE * sizes))
+    keep[pieces[iliac & (logits.voxels > SURE_ILIAC_LOGIT)]] = True
     keep[0] = False
     agreement = 2 * agreed[keep].sum() / max(1, sizes[keep].sum() + located.sum())
     if agreement < REFUSED_AGREEMENT:

@@ -22,6 +22,9 @@ from shapeseg.volume import Volume
 RENAL_VOTES_WITHIN = 0.5  # of RENAL_REACH_MM
 RENAL_CLEARANCE_MM = 5.0  # from either end of the aorta
 STEP_SLICES = 64
+# Chosen on the validation patients.
+SMOOTHING_VOXELS, SMOOTHED_FROM_LOGIT = 0.7, -8.0
+AORTA_LEAN_LOGIT, ILIAC_LEAN_LOGIT = -0.5, 1.5
 
 
 def segment(
@@ -65,12 +68,19 @@ def segment_with(model: AortaModel, scan: Volume, progress: Progress = silent) -
     except torch.cuda.OutOfMemoryError as error:
         raise ShapeSegError("The graphics card ran out of memory; choose the device 'cpu'.") from error
     progress(0.9, "Drawing the wall on the scan")
-    vessel, warnings = plausibility.checked_vessel(fine, found)
     parts = fine.outputs[PARTS].argmax(axis=0).astype(np.uint8) + AORTA
+    fine.outputs[VESSEL] = _calibrated(fine.outputs[VESSEL], parts)
+    vessel, warnings = plausibility.checked_vessel(fine, found, parts != AORTA)
     aorta = vessel & (parts == AORTA)
     if aorta.sum() * fine.channel(VESSEL).voxel_mm3 / 1000 < plausibility.MIN_PIECE_ML:
         raise plausibility.NoAortaError
     return Segmentation(_on_grid_of(scan, fine, vessel, parts), _renal_point(fine, aorta), warnings)
+
+
+def _calibrated(logits: np.ndarray, parts: np.ndarray) -> np.ndarray:
+    """A maximum diameter picks up every bump in the aorta's wall, while a faint iliac breaks off."""
+    smooth = ndimage.gaussian_filter(logits.clip(SMOOTHED_FROM_LOGIT), SMOOTHING_VOXELS, mode="nearest")
+    return np.where(parts == AORTA, smooth + AORTA_LEAN_LOGIT, logits + ILIAC_LEAN_LOGIT)
 
 
 def _on_grid_of(scan: Volume, fine: Prediction, vessel: np.ndarray, parts: np.ndarray) -> Volume:
