@@ -46,8 +46,9 @@ def checked_vessel(fine: Prediction, found: Volume, iliac: np.ndarray) -> tuple[
     # The locator is too coarse for a root that only the top slices show, and for the far end of a thin iliac.
     at_top = np.isin(np.arange(count + 1), pieces[-1])
     keep = (sizes * logits.voxel_mm3 / 1000 >= MIN_PIECE_ML) & (agreed > np.where(at_top, 0, MIN_LOCATED_SHARE * sizes))
-    keep[pieces[iliac & (logits.voxels > SURE_ILIAC_LOGIT)]] = True
     keep[0] = False
+    below_aorta = slice((keep[pieces] & ~iliac).any(axis=(1, 2)).argmax())
+    keep[pieces[below_aorta][(iliac & (logits.voxels > SURE_ILIAC_LOGIT))[below_aorta]]] = True
     agreement = 2 * agreed[keep].sum() / max(1, sizes[keep].sum() + located.sum())
     if agreement < REFUSED_AGREEMENT:
         raise NoAortaError
