@@ -8,7 +8,7 @@ from shapeseg.aorta.plausibility import AnatomyError
 from shapeseg.aorta.region import Prediction, locate
 from shapeseg.volume import Volume
 
-# What is swapped, the axis to flip, and the confidence that no training scan reached when flipped that way.
+# What is swapped, the axis to flip, and the confidence from which that flip is not worth trying.
 FLIPS = (("front and back", 1, 14.0), ("head and feet", 0, 19.0))
 SURER_BY, CONVINCING = 1.2, 12.0
 ILIAC_BONUS, ILIAC_ML = 0.25, 8.0
