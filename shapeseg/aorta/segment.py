@@ -74,7 +74,9 @@ def segment_with(model: AortaModel, scan: Volume, progress: Progress = silent) -
     aorta = vessel & (parts == AORTA)
     if aorta.sum() * fine.channel(VESSEL).voxel_mm3 / 1000 < plausibility.MIN_PIECE_ML:
         raise plausibility.NoAortaError
-    return Segmentation(_on_grid_of(scan, fine, vessel, parts), _renal_point(fine, aorta), warnings)
+    # The locator sees the kidneys, so a sac misleads it less than it does the outliner.
+    heights = Volume(to_array(resample(coarse.channel(RENAL), fine.grid)), fine.grid.ijk_to_ras)
+    return Segmentation(_on_grid_of(scan, fine, vessel, parts), _renal_point(heights, aorta), warnings)
 
 
 def _calibrated(logits: np.ndarray, parts: np.ndarray) -> np.ndarray:
@@ -104,9 +106,8 @@ def _on_grid_of(scan: Volume, fine: Prediction, vessel: np.ndarray, parts: np.nd
     return labels
 
 
-def _renal_point(fine: Prediction, aorta: np.ndarray) -> np.ndarray | None:
+def _renal_point(heights: Volume, aorta: np.ndarray) -> np.ndarray | None:
     """Each slice near the renals says how far above them it lies; the level is the median of their votes."""
-    heights = fine.channel(RENAL)
     slices = np.flatnonzero(aorta.any(axis=(1, 2)))
     above = np.array([heights.voxels[k][aorta[k]].mean() for k in slices])
     votes = np.abs(above) < RENAL_VOTES_WITHIN
