@@ -2,6 +2,7 @@
 
 import argparse
 import sys
+from dataclasses import fields, replace
 from pathlib import Path
 from types import ModuleType
 
@@ -11,6 +12,7 @@ from shapeseg.errors import ShapeSegError
 from shapeseg.tensors import pick_device
 from shapeseg_training.aorta import commands as aorta
 from shapeseg_training.chest import commands as chest
+from shapeseg_training.optimisers import OPTIMISERS
 from shapeseg_training.trainer import Schedule, train
 
 TASKS = {"aorta": aorta, "chest": chest}
@@ -40,40 +42,51 @@ def _parser() -> argparse.ArgumentParser:
     )
     for name, task in TASKS.items():
         evaluation = evaluations.add_parser(name, help=f"score a model for the {name}, a row for each case")
-        evaluation.add_argument("--data", type=Path, required=True, metavar="DIR", help="the labelled folder")
+        _add_data_options(evaluation)
         evaluation.add_argument("--model", type=Path, metavar="FILE", help="default: the shipped model")
-        evaluation.add_argument("--device", metavar="D", help="cpu, cuda or cuda:N (default: CUDA if there is one)")
         task.add_evaluation_options(evaluation)
         evaluation.set_defaults(run=task.evaluate)
+    tables = commands.add_parser("reproduce", help="run a paper's whole table, or resume it").add_subparsers(
+        required=True
+    )
+    for name, task in TASKS.items():
+        table = tables.add_parser(name, help=f"train and score every row of the {name} paper's table")
+        _add_data_options(table)
+        table.add_argument("-o", "--output", type=Path, required=True, metavar="DIR", help="for the runs and tables")
+        if hasattr(task, "reproduce"):
+            task.add_reproduction_options(table)
+            table.set_defaults(run=task.reproduce)
     return parser
 
 
-def _add_training_options(parser: argparse.ArgumentParser, task: ModuleType) -> None:
-    default: Schedule = task.SCHEDULE
+def _add_data_options(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--data", type=Path, required=True, metavar="DIR", help="the labelled folder")
-    parser.add_argument("-o", "--output", type=Path, required=True, metavar="RUN", help="the run's folder")
-    parser.add_argument("--minutes", type=_positive, help="fit the whole schedule into this much time")
-    parser.add_argument("--steps", type=_count, default=default.steps, help="default: %(default)s")
-    parser.add_argument("--learning-rate", type=_positive, default=default.learning_rate, help="default: %(default)s")
-    parser.add_argument("--validations", type=_count, default=default.validations, help="default: %(default)s")
-    parser.add_argument("--seed", type=int, default=default.seed, help="default: %(default)s")
     parser.add_argument("--device", metavar="D", help="cpu, cuda or cuda:N (default: CUDA if there is one)")
+
+
+def _add_training_options(parser: argparse.ArgumentParser, task: ModuleType) -> None:
+    _add_data_options(parser)
+    parser.add_argument("-o", "--output", type=Path, required=True, metavar="RUN", help="the run's folder")
+    schedule = parser.add_argument_group("schedule", "What is left out comes from the model's own recipe.")
+    schedule.add_argument("--minutes", type=_positive, help="fit the whole schedule into this much time")
+    schedule.add_argument("--steps", type=_count, metavar="N")
+    schedule.add_argument("--learning-rate", type=_positive, metavar="RATE", help="at its peak")
+    schedule.add_argument("--optimiser", choices=OPTIMISERS, help="with its rate curve and gradient clipping")
+    schedule.add_argument("--validations", type=_count, metavar="N", help="spread evenly over the run")
+    schedule.add_argument("--seed", type=int, default=Schedule.seed, help="default: %(default)s")
     task.add_training_options(parser)
     parser.set_defaults(run=_train, task=task)
 
 
 def _train(arguments: argparse.Namespace) -> None:
-    schedule = Schedule(
-        steps=arguments.steps,
-        learning_rate=arguments.learning_rate,
-        minutes=arguments.minutes,
-        weight_decay=arguments.task.SCHEDULE.weight_decay,
-        validations=arguments.validations,
-        seed=arguments.seed,
+    given = {field.name: getattr(arguments, field.name, None) for field in fields(Schedule)}
+    schedule = replace(
+        arguments.task.default_schedule(arguments),
+        **{name: value for name, value in given.items() if value is not None},
     )
     torch.manual_seed(schedule.seed)
     task = arguments.task.make_task(arguments, pick_device(arguments.device))
-    state = train(task, schedule, arguments.output)
+    state = train(task, schedule, arguments.output, fine_tuning=bool(arguments.start))
     print(f"Best validation score {state.best_score:.4f}: {arguments.output / 'model.safetensors'}")
 
 

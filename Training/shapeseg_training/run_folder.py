@@ -1,6 +1,5 @@
 """What a training run keeps on disk: its settings, log, checkpoint and best model."""
 
-import csv
 import json
 import math
 from collections import defaultdict
@@ -9,9 +8,14 @@ from pathlib import Path
 from typing import Any
 
 import torch
+from PIL import Image
 
 from shapeseg.errors import ShapeSegError
 from shapeseg.model_file import read_tensors, write_tensors
+from shapeseg_training.files import PARTIAL, write_csv, write_whole
+from shapeseg_training.pictures import curves_png, sheet_png
+
+FORMAT_VERSION = 1
 
 
 @dataclass
@@ -27,32 +31,38 @@ class RunFolder:
     """Opens a new or empty folder, or one that holds a run with the same settings. Anything else is refused."""
 
     def __init__(self, path: Path, settings: dict[str, Any]) -> None:
+        self._path = path
         self.model_path = path / "model.safetensors"
         self._checkpoint_path = path / "checkpoint.safetensors"
         self._log_path = path / "log.csv"
         settings_path = path / "settings.json"
-        text = json.dumps(settings, indent=2)
+        text = json.dumps({"format_version": FORMAT_VERSION, **settings}, indent=2)
         if settings_path.exists():
             earlier, wanted = json.loads(settings_path.read_text()), json.loads(text)
+            if "format_version" not in earlier:
+                # The first release had one optimiser, and none of the settings that were added since.
+                earlier = wanted | {"optimiser": "adamw"} | earlier
             changed = sorted(key for key in earlier | wanted if earlier.get(key) != wanted.get(key))
             if changed:
                 raise ShapeSegError(f"'{path}' holds a run with other {', '.join(changed)}; choose a new folder.")
-        elif path.exists() and any(path.iterdir()):
+        elif path.exists() and any(file.suffix != PARTIAL for file in path.iterdir()):
             raise ShapeSegError(f"'{path}' is not empty and holds no training run; choose a new folder.")
         else:
-            path.mkdir(parents=True, exist_ok=True)
-            settings_path.write_text(text)
+            write_whole(settings_path, text.encode())
 
     def checkpoint(self, network: torch.nn.Module, optimizer: torch.optim.Optimizer, state: RunState) -> None:
         tensors = {f"network/{name}": tensor for name, tensor in network.state_dict().items()}
         for index, moments in optimizer.state_dict()["state"].items():
             tensors |= {f"{index}/{name}": tensor for name, tensor in moments.items()}
-        write_tensors(self._checkpoint_path, tensors, asdict(state))
+        # The checkpoint comes last: once it says that the run is over, nothing is written again.
         if state.log:
-            with self._log_path.open("w", newline="") as file:
-                writer = csv.DictWriter(file, fieldnames=list(state.log[0]))
-                writer.writeheader()
-                writer.writerows({name: f"{value:.6g}" for name, value in row.items()} for row in state.log)
+            write_csv(self._log_path, state.log)
+        write_tensors(self._checkpoint_path, tensors, asdict(state))
+
+    def draw(self, state: RunState, overlays: list[Image.Image]) -> None:
+        write_whole(self._path / "curves.png", curves_png(state.log))
+        if overlays:
+            write_whole(self._path / "overlays.png", sheet_png(overlays, f"Step {state.step}"))
 
     def restore(self, network: torch.nn.Module, optimizer: torch.optim.Optimizer) -> RunState:
         """Load the last checkpoint, if there is one, into the network and the optimizer."""

@@ -32,6 +32,10 @@ def add_training_options(parser: argparse.ArgumentParser) -> None:
     )
 
 
+def default_schedule(arguments: argparse.Namespace) -> Schedule:
+    return SCHEDULE
+
+
 def make_task(arguments: argparse.Namespace, device: torch.device) -> AortaTask:
     cases = read_cases(arguments.data)
     if arguments.cache:

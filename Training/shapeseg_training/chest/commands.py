@@ -29,6 +29,10 @@ def add_training_options(parser: argparse.ArgumentParser) -> None:
     start.add_argument("--imagenet", type=Path, metavar="FILE", help=f"ResNet18's weights (default: get {HUB_MODEL})")
 
 
+def default_schedule(arguments: argparse.Namespace) -> Schedule:
+    return SCHEDULE
+
+
 def make_task(arguments: argparse.Namespace, device: torch.device) -> ChestTask:
     settings = Settings(arguments.batch_size or (48 if device.type == "cuda" else 4), arguments.relabel_every)
     if settings.batch_size < 1 or settings.relabel_every < 0 or not 0 <= arguments.validation_fraction < 1:
