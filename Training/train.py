@@ -7,6 +7,6 @@ if __name__ == "__main__":
     # The engine lies beside this folder, both in a checkout and in the installed extension.
     here = Path(__file__).resolve().parent
     sys.path[:0] = [str(here), str(here.parent)]
-    from shapeseg_training.cli import main
+    from shapeseg_training.start import start
 
-    sys.exit(main())
+    sys.exit(start(sys.argv[1:]))

@@ -1,6 +1,7 @@
 """The commands of train.py. Each task's `commands` module adds its own options and does its own work."""
 
 import argparse
+import math
 import sys
 from dataclasses import fields, replace
 from pathlib import Path
@@ -9,10 +10,11 @@ from types import ModuleType
 import torch
 
 from shapeseg.errors import ShapeSegError
-from shapeseg.tensors import pick_device
 from shapeseg_training.aorta import commands as aorta
 from shapeseg_training.chest import commands as chest
 from shapeseg_training.optimisers import OPTIMISERS
+from shapeseg_training.run_folder import MODEL
+from shapeseg_training.team import Team, joined, started_with_others
 from shapeseg_training.trainer import Schedule, train
 
 TASKS = {"aorta": aorta, "chest": chest}
@@ -21,6 +23,8 @@ TASKS = {"aorta": aorta, "chest": chest}
 def main(argv: list[str] | None = None) -> int:
     arguments = _parser().parse_args(argv)
     try:
+        if started_with_others() and arguments.run is not _train:
+            raise ShapeSegError("Only training is shared between processes; run this command without torchrun.")
         arguments.run(arguments)
     except (ShapeSegError, OSError) as error:
         print(error, file=sys.stderr)
@@ -73,7 +77,7 @@ def _add_training_options(parser: argparse.ArgumentParser, task: ModuleType) -> 
     schedule.add_argument("--learning-rate", type=_positive, metavar="RATE", help="at its peak")
     schedule.add_argument("--optimiser", choices=OPTIMISERS, help="with its rate curve and gradient clipping")
     schedule.add_argument("--validations", type=_count, metavar="N", help="spread evenly over the run")
-    schedule.add_argument("--seed", type=int, default=Schedule.seed, help="default: %(default)s")
+    schedule.add_argument("--seed", type=_seed, default=Schedule.seed, help="default: %(default)s")
     task.add_training_options(parser)
     parser.set_defaults(run=_train, task=task)
 
@@ -84,18 +88,32 @@ def _train(arguments: argparse.Namespace) -> None:
         arguments.task.default_schedule(arguments),
         **{name: value for name, value in given.items() if value is not None},
     )
-    torch.manual_seed(schedule.seed)
-    task = arguments.task.make_task(arguments, pick_device(arguments.device))
-    state = train(task, schedule, arguments.output, fine_tuning=bool(arguments.start))
-    print(f"Best validation score {state.best_score:.4f}: {arguments.output / 'model.safetensors'}")
+    with joined(arguments.device) as device:
+        leads = Team.current().leads
+        if not leads:
+            # Only the leader writes.
+            arguments.cache = None
+        torch.manual_seed(schedule.seed)
+        task = arguments.task.make_task(arguments, device)
+        best = train(task, schedule, arguments.output, fine_tuning=bool(arguments.start)).best
+    if leads:
+        if best["step"] == 0:
+            print("Training never beat the starting model on the validation cases, so its weights were kept.")
+        print(f"Best validation score {best['score']:.4f}: {arguments.output / MODEL}")
 
 
 def _positive(text: str) -> float:
-    if not float(text) > 0:
+    if not 0 < float(text) < math.inf:
         raise argparse.ArgumentTypeError("must be above zero")
     return float(text)
 
 
 def _count(text: str) -> int:
     _positive(text)
+    return int(text)
+
+
+def _seed(text: str) -> int:
+    if not 0 <= int(text) < 2**32:
+        raise argparse.ArgumentTypeError("must be from 0 to 4294967295")
     return int(text)

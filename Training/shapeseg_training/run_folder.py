@@ -1,83 +1,92 @@
-"""What a training run keeps on disk: its settings, log, checkpoint and best model."""
+"""What a training run keeps on disk: its settings, log, pictures, checkpoint and best model."""
 
 import json
-import math
-from collections import defaultdict
-from dataclasses import asdict, dataclass, field
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import asdict
+from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
 import torch
+from filelock import FileLock, Timeout
 from PIL import Image
+from safetensors import SafetensorError
 
 from shapeseg.errors import ShapeSegError
 from shapeseg.model_file import read_tensors, write_tensors
+from shapeseg_training.checkpoint import RunState, pack, unpack
 from shapeseg_training.files import PARTIAL, write_csv, write_whole
 from shapeseg_training.pictures import curves_png, sheet_png
 
 FORMAT_VERSION = 1
-
-
-@dataclass
-class RunState:
-    step: int = 0
-    seconds: float = 0.0
-    validations: int = 0
-    best_score: float = -math.inf
-    log: list[dict[str, float]] = field(default_factory=list)
+MODEL, CHECKPOINT, SETTINGS = "model.safetensors", "checkpoint.safetensors", "settings.json"
 
 
 class RunFolder:
-    """Opens a new or empty folder, or one that holds a run with the same settings. Anything else is refused."""
-
-    def __init__(self, path: Path, settings: dict[str, Any]) -> None:
+    def __init__(self, path: Path) -> None:
         self._path = path
-        self.model_path = path / "model.safetensors"
-        self._checkpoint_path = path / "checkpoint.safetensors"
-        self._log_path = path / "log.csv"
-        settings_path = path / "settings.json"
-        text = json.dumps({"format_version": FORMAT_VERSION, **settings}, indent=2)
-        if settings_path.exists():
-            earlier, wanted = json.loads(settings_path.read_text()), json.loads(text)
-            if "format_version" not in earlier:
-                # The first release had one optimiser, and none of the settings that were added since.
-                earlier = wanted | {"optimiser": "adamw"} | earlier
-            changed = sorted(key for key in earlier | wanted if earlier.get(key) != wanted.get(key))
-            if changed:
-                raise ShapeSegError(f"'{path}' holds a run with other {', '.join(changed)}; choose a new folder.")
-        elif path.exists() and any(file.suffix != PARTIAL for file in path.iterdir()):
+        self.model_path = path / MODEL
+
+    @contextmanager
+    def claimed(self, settings: dict[str, Any]) -> Iterator[None]:
+        """Takes a new or empty folder, or one with an idle run of the same settings. Anything else is refused."""
+        path = self._path
+        if not (path / SETTINGS).exists() and any(file.suffix != PARTIAL for file in path.glob("[!.]*")):
             raise ShapeSegError(f"'{path}' is not empty and holds no training run; choose a new folder.")
-        else:
-            write_whole(settings_path, text.encode())
+        path.mkdir(parents=True, exist_ok=True)
+        try:
+            # The system frees this lock when its process ends, however that happens.
+            held = FileLock(path / ".lock").acquire(timeout=0)
+        except Timeout as error:
+            raise ShapeSegError(f"Another process is training in '{path}'; stop it or choose a new folder.") from error
+        with held:
+            settings = {"format_version": FORMAT_VERSION, **settings}
+            if (path / SETTINGS).exists():
+                self._require_same(settings)
+            else:
+                write_whole(path / SETTINGS, json.dumps(settings, indent=2).encode())
+            yield
 
     def checkpoint(self, network: torch.nn.Module, optimizer: torch.optim.Optimizer, state: RunState) -> None:
-        tensors = {f"network/{name}": tensor for name, tensor in network.state_dict().items()}
-        for index, moments in optimizer.state_dict()["state"].items():
-            tensors |= {f"{index}/{name}": tensor for name, tensor in moments.items()}
         # The checkpoint comes last: once it says that the run is over, nothing is written again.
         if state.log:
-            write_csv(self._log_path, state.log)
-        write_tensors(self._checkpoint_path, tensors, asdict(state))
-
-    def draw(self, state: RunState, overlays: list[Image.Image]) -> None:
-        write_whole(self._path / "curves.png", curves_png(state.log))
-        if overlays:
-            write_whole(self._path / "overlays.png", sheet_png(overlays, f"Step {state.step}"))
+            write_csv(self._path / "log.csv", state.log)
+        write_tensors(self._path / CHECKPOINT, pack(network, optimizer), asdict(state))
 
     def restore(self, network: torch.nn.Module, optimizer: torch.optim.Optimizer) -> RunState:
         """Load the last checkpoint, if there is one, into the network and the optimizer."""
-        if not self._checkpoint_path.exists():
+        if not (path := self._path / CHECKPOINT).exists():
             return RunState()
-        tensors, header = read_tensors(self._checkpoint_path)
-        owners: dict[str, dict[str, torch.Tensor]] = defaultdict(dict)
-        for key, tensor in tensors.items():
-            owner, name = key.split("/")
-            owners[owner][name] = tensor
-        network.load_state_dict(owners.pop("network"))
-        parameters = [parameter for group in optimizer.param_groups for parameter in group["params"]]
-        for index, moments in owners.items():
-            # The fused optimizer needs each moment in its parameter's memory layout, which the file doesn't keep.
-            like = parameters[int(index)]
-            moments |= {name: torch.empty_like(like).copy_(value) for name, value in moments.items() if name != "step"}
-        optimizer.load_state_dict({**optimizer.state_dict(), "state": {int(key): owners[key] for key in owners}})
+        try:
+            tensors, header = read_tensors(path)
+            unpack(tensors, network, optimizer)
+        except (SafetensorError, RuntimeError) as error:
+            raise ShapeSegError(f"'{path}' is damaged or is another network's; choose a new folder.") from error
         return RunState(**header)
+
+    def draw(self, state: RunState, overlays: list[Image.Image], caption: str) -> None:
+        if overlays:
+            write_whole(self._path / "overlays.png", sheet_png(overlays, caption))
+        if find_spec("matplotlib"):
+            write_whole(self._path / "curves.png", curves_png(state.log))
+        else:
+            print("curves.png needs matplotlib, which is not installed; log.csv has its figures.", file=sys.stderr)
+
+    def _require_same(self, wanted: dict[str, Any]) -> None:
+        try:
+            earlier = dict(json.loads((self._path / SETTINGS).read_bytes()))
+        except (TypeError, ValueError) as error:
+            raise ShapeSegError(f"'{self._path / SETTINGS}' is damaged; choose a new folder.") from error
+        if "format_version" not in earlier and "steps" in earlier:
+            # The first release had one optimiser, and none of the settings that were added since.
+            earlier = wanted | {"optimiser": "adamw"} | earlier
+        if changed := differences(earlier, wanted):
+            raise ShapeSegError(f"'{self._path}' holds a run with other {changed}; choose a new folder.")
+
+
+def differences(first: dict[str, Any], second: dict[str, Any]) -> str:
+    """The names of the settings that differ, as a list in words."""
+    first, second = json.loads(json.dumps([first, second]))
+    return ", ".join(sorted(key for key in first | second if first.get(key) != second.get(key)))
