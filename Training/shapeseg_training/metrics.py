@@ -15,6 +15,13 @@ def dice(found: Mask, true: Mask) -> float:
     return 2 * int((found & true).sum()) / total if total else 1.0
 
 
+def mask_scores(found: np.ndarray, true: np.ndarray, spacing_mm: np.ndarray) -> dict[str, float]:
+    """Where nothing was found, both distances are the image's diagonal."""
+    diagonal_mm = float(np.linalg.norm(spacing_mm * true.shape))
+    hd_mm, hd95_mm = hausdorff_mm(found, true, spacing_mm) if found.any() else (diagonal_mm, diagonal_mm)
+    return {"dice": dice(found, true), "sensitivity": float(found[true].mean()), "hd_mm": hd_mm, "hd95_mm": hd95_mm}
+
+
 def hausdorff_mm(found: np.ndarray, true: np.ndarray, spacing_mm: np.ndarray) -> tuple[float, float]:
     """The largest distance between the surfaces, and the 95th percentile of the distances both ways pooled."""
     (box,) = ndimage.find_objects((found | true).view(np.uint8))

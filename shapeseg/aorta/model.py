@@ -7,6 +7,7 @@ from typing import Any
 import torch
 from torch import nn
 
+from shapeseg.aorta.paper import Design, PaperNetwork
 from shapeseg.aorta.unet import ConvNorm, UNet
 from shapeseg.model_file import load_model, save_model
 
@@ -21,6 +22,8 @@ class Architecture:
     name: str = "unet3d"
     locator_widths: tuple[int, ...] = (16, 32, 64, 96)
     outliner_widths: tuple[int, ...] = (24, 48, 80, 112)
+    paper: dict[str, Any] | None = None
+    """The `Design` of one of Ma et al.'s networks, which then takes the outliner's place."""
 
 
 @dataclass(frozen=True)
@@ -42,8 +45,8 @@ class AortaModel(nn.Module):
         super().__init__()
         self.architecture, self.preprocessing = architecture, preprocessing
         self.locator = UNet(architecture.locator_widths, OUTPUTS)
-        self.outliner = UNet(architecture.outliner_widths, OUTPUTS)
-        self.to(memory_format=torch.channels_last_3d)  # type: ignore[call-overload]
+        paper = architecture.paper
+        self.outliner = PaperNetwork(Design(**paper)) if paper else UNet(architecture.outliner_widths, OUTPUTS)
 
     @property
     def device(self) -> torch.device:

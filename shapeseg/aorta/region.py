@@ -8,7 +8,8 @@ from scipy import ndimage
 from torch.nn import functional
 
 from shapeseg.aorta.grid import Grid, resample
-from shapeseg.aorta.model import OUTPUTS, VESSEL, AortaModel
+from shapeseg.aorta.model import VESSEL, AortaModel
+from shapeseg.aorta.paper import PaperNetwork
 from shapeseg.aorta.unet import UNet
 from shapeseg.progress import Progress
 from shapeseg.tensors import to_array
@@ -23,6 +24,8 @@ SLAB_SLICES, SLAB_OVERLAP = 64, 12
 MARGIN, LEAST_MARGIN = np.array([12, 10, 10]), np.array([4, 4, 4])
 LEAST_SHAPE = np.array([32, 32, 32])
 MAX_ROUNDS = 4
+
+Network = UNet | PaperNetwork
 
 
 @dataclass(frozen=True, eq=False)
@@ -100,7 +103,7 @@ def _voxels_in(points_ras: np.ndarray, grid: Grid) -> np.ndarray:
 
 
 def _new_box(
-    wanted_kji: np.ndarray, bottom: int, grid: Grid, tile: Tile | None, network: UNet
+    wanted_kji: np.ndarray, bottom: int, grid: Grid, tile: Tile | None, network: Network
 ) -> tuple[np.ndarray, np.ndarray] | None:
     """The box to outline in the slab that starts at `bottom`, unless the slab's tile already has room enough."""
     top = bottom + SLAB_SLICES
@@ -116,7 +119,7 @@ def _new_box(
     return _padded(start, stop, network)
 
 
-def _padded(start: np.ndarray, stop: np.ndarray, network: UNet) -> tuple[np.ndarray, np.ndarray]:
+def _padded(start: np.ndarray, stop: np.ndarray, network: Network) -> tuple[np.ndarray, np.ndarray]:
     """The box grown evenly to a size that the network takes."""
     shape = -(-np.maximum(stop - start, LEAST_SHAPE) // network.size_multiple) * network.size_multiple
     start = start - (shape - (stop - start)) // 2
@@ -127,9 +130,12 @@ def _box(start: np.ndarray, stop: np.ndarray) -> tuple[slice, ...]:
     return tuple(slice(a, b) for a, b in zip(start, stop, strict=True))
 
 
-def _run(network: UNet, hu: torch.Tensor, model: AortaModel) -> np.ndarray:
+def _run(network: Network, hu: torch.Tensor, model: AortaModel) -> np.ndarray:
     with torch.inference_mode():
-        outputs, _ = network(model.preprocessing.normalise(hu)[None, None])
+        image = model.preprocessing.normalise(hu)
+        if isinstance(network, PaperNetwork):
+            return to_array(network.outline(image, model.preprocessing.outliner_pixel_mm).contiguous())
+        outputs, _ = network(image[None, None])
         return to_array(outputs[0].contiguous())
 
 
@@ -137,7 +143,7 @@ def _blend(tiles: list[Tile], grid: Grid) -> tuple[np.ndarray, np.ndarray]:
     """The first voxel of the box round all tiles, and their outputs in it, faded into each other along the body."""
     start = np.maximum(0, np.min([tile.start for tile in tiles], axis=0))
     stop = np.minimum(grid.shape, np.max([tile.stop for tile in tiles], axis=0))
-    outputs = np.zeros((OUTPUTS, *(stop - start)), np.float32)
+    outputs = np.zeros((len(tiles[0].outputs), *(stop - start)), np.float32)
     total = np.zeros(stop - start, np.float32)
     for tile in tiles:
         low, high = np.maximum(tile.start, start), np.minimum(tile.stop, stop)

@@ -12,6 +12,7 @@ from shapeseg.aorta.grid import Grid, resample
 from shapeseg.aorta.labels import AORTA, Segmentation
 from shapeseg.aorta.model import PARTS, RENAL, RENAL_REACH_MM, VESSEL, AortaModel
 from shapeseg.aorta.orientation import check_orientation
+from shapeseg.aorta.paper import PaperNetwork
 from shapeseg.aorta.region import OUTSIDE_LOGIT, Prediction, locate, outline
 from shapeseg.errors import ShapeSegError
 from shapeseg.model_file import shipped_model
@@ -68,15 +69,26 @@ def segment_with(model: AortaModel, scan: Volume, progress: Progress = silent) -
     except torch.cuda.OutOfMemoryError as error:
         raise ShapeSegError("The graphics card ran out of memory; choose the device 'cpu'.") from error
     progress(0.9, "Drawing the wall on the scan")
-    parts = fine.outputs[PARTS].argmax(axis=0).astype(np.uint8) + AORTA
-    fine.outputs[VESSEL] = _calibrated(fine.outputs[VESSEL], parts)
+    if isinstance(model.outliner, PaperNetwork):
+        parts = _parts(np.stack([_carried(coarse, part, fine).voxels for part in range(PARTS.start, PARTS.stop)]))
+    else:
+        parts = _parts(fine.outputs[PARTS])
+        fine.outputs[VESSEL] = _calibrated(fine.outputs[VESSEL], parts)
     vessel, warnings = plausibility.checked_vessel(fine, found, parts != AORTA)
     aorta = vessel & (parts == AORTA)
     if aorta.sum() * fine.channel(VESSEL).voxel_mm3 / 1000 < plausibility.MIN_PIECE_ML:
         raise plausibility.NoAortaError
     # The locator sees the kidneys, so a sac misleads it less than it does the outliner.
-    heights = Volume(to_array(resample(coarse.channel(RENAL), fine.grid)), fine.grid.ijk_to_ras)
-    return Segmentation(_on_grid_of(scan, fine, vessel, parts), _renal_point(heights, aorta), warnings)
+    renal_ras = _renal_point(_carried(coarse, RENAL, fine), aorta)
+    return Segmentation(_on_grid_of(scan, fine, vessel, parts), renal_ras, warnings)
+
+
+def _carried(coarse: Prediction, channel: int, fine: Prediction) -> Volume:
+    return Volume(to_array(resample(coarse.channel(channel), fine.grid)), fine.grid.ijk_to_ras)
+
+
+def _parts(logits: np.ndarray) -> np.ndarray:
+    return logits.argmax(axis=0).astype(np.uint8) + AORTA
 
 
 def _calibrated(logits: np.ndarray, parts: np.ndarray) -> np.ndarray:

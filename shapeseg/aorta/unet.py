@@ -51,6 +51,7 @@ class UNet(nn.Module):
         self.up = nn.ModuleList(_convolve(coarse, fine, size=1) for fine, coarse in pairwise(widths))
         self.decode = nn.ModuleList(Residual(width, 2) for width in widths[:-1])
         self.head = nn.Conv3d(widths[0], outputs, kernel_size=1)
+        self.to(memory_format=torch.channels_last_3d)  # type: ignore[call-overload]
 
     def forward(self, image: torch.Tensor) -> tuple[torch.Tensor, list[torch.Tensor]]:
         """The output, and the attention logits of the levels below it, finest first."""

@@ -136,14 +136,14 @@ def scan(hu: torch.Tensor, plan: Plan, slicing: torch.Tensor) -> torch.Tensor:
     hu = torch.where(hu < 0, hu * plan["fat_gain"], hu) * plan["gain"] + plan["shift_hu"]
     hu = hu + plan["shading_hu"] * smooth_noise(hu, (12, 32, 32))
     hu = torch.lerp(hu, hu.new_full((), WINDOW_HU[0]), air).clamp(*WINDOW_HU)
-    hu = torch.lerp(hu, _blur(hu), plan["blur"])
+    hu = torch.lerp(hu, blur(hu), plan["blur"])
     noise = torch.randn_like(hu)
-    noise = torch.lerp(noise, _blur(noise), plan["noise_blur"])
+    noise = torch.lerp(noise, blur(noise), plan["noise_blur"])
     hu, noise = ((slicing @ values.flatten(2)).view_as(values) for values in (hu, noise))
     return hu + noise * (plan["noise_hu"] / noise.std(dim=(1, 2, 3), keepdim=True)) * (1 - air)
 
 
-def _blur(values: torch.Tensor) -> torch.Tensor:
+def blur(values: torch.Tensor) -> torch.Tensor:
     padded = functional.pad(values, (1, 1, 1, 1), mode="replicate")
     rows = padded[..., :-2, :] + 2 * padded[..., 1:-1, :] + padded[..., 2:, :]
     return (rows[..., :-2] + 2 * rows[..., 1:-1] + rows[..., 2:]) / 16

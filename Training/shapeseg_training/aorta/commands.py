@@ -1,18 +1,26 @@
-"""`train.py aorta` and `train.py evaluate aorta`."""
+"""`train.py aorta`, `train.py evaluate aorta` and `train.py reproduce aorta`."""
 
 import argparse
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 import torch
 
+from shapeseg.aorta.backbones.decoder import SUPERVISIONS
+from shapeseg.aorta.paper import BACKBONES
 from shapeseg.errors import ShapeSegError
+from shapeseg.tensors import pick_device
 from shapeseg_training.aorta.dataset import Case, read_cases, write_cache
 from shapeseg_training.aorta.losses import NORMS
+from shapeseg_training.aorta.paper.reproduction import ROWS, run_rows
+from shapeseg_training.aorta.paper.scales import SCALES, VOLUMETRIC
+from shapeseg_training.aorta.paper.task import PaperTask, Variant
 from shapeseg_training.aorta.task import SIZES, AortaTask, Recipe
 from shapeseg_training.trainer import Schedule
 
 SCHEDULE = Schedule(steps=20_000, learning_rate=4e-3)
+FINE_TUNING = Schedule(steps=300, learning_rate=3e-4, validations=6)
 VALIDATION_SHARE = 0.15
 
 
@@ -21,28 +29,63 @@ def add_training_options(parser: argparse.ArgumentParser) -> None:
         "--validation", nargs="+", metavar="PATIENT", help="patients to hold out (default: 15%%, seeded)"
     )
     parser.add_argument("--cache", type=Path, metavar="DIR", help="also write the scans here, to be read as --data")
-    parser.add_argument("--from", dest="start", metavar="FILE", help="go on from this model's weights")
+    parser.add_argument("--from", dest="start", metavar="FILE", help="fine-tune this model")
     parser.add_argument("--size", choices=SIZES, help="of networks and batches (default: large on CUDA, else small)")
-    parser.add_argument(
-        "--norm", choices=NORMS, default=Recipe.norm, help="of the attention loss (default: %(default)s)"
-    )
-    parser.add_argument("--before-sigmoid", action="store_true", help="compare attention logits with the pseudo label")
-    parser.add_argument(
+    attention = parser.add_argument_group("morphological attention")
+    attention.add_argument("--norm", choices=NORMS, default=Recipe.norm, help="of its loss (default: %(default)s)")
+    attention.add_argument("--before-sigmoid", action="store_true", help="compare its logits with the pseudo label")
+    attention.add_argument(
         "--sigma-factor", type=float, default=Recipe.sigma_factor, help="pseudo label's σ over the semi-axis"
     )
+    paper = parser.add_argument_group("Ma et al.'s networks", "In place of ShapeSeg's own.")
+    paper.add_argument("--network", choices=BACKBONES)
+    paper.add_argument("--supervision", choices=SUPERVISIONS, help="none, deep supervision or MA (default: ma)")
+    paper.add_argument("--ellipses", type=int, metavar="N", help="learn from ellipses on N slices a scan, not masks")
+    _add_scale_option(paper)
+
+
+def _add_scale_option(parser: argparse._ActionsContainer) -> None:
+    parser.add_argument("--scale", choices=SCALES, help="sizes and schedule (default: paper on CUDA, else small)")
+
+
+def _scale(arguments: argparse.Namespace) -> str:
+    return arguments.scale or ("paper" if pick_device(arguments.device).type == "cuda" else "small")
 
 
 def default_schedule(arguments: argparse.Namespace) -> Schedule:
-    return SCHEDULE
+    if arguments.network:
+        return SCALES[_scale(arguments)].schedule
+    if not arguments.start:
+        return SCHEDULE
+    return replace(FINE_TUNING, steps=SCHEDULE.steps) if arguments.minutes else FINE_TUNING
 
 
-def make_task(arguments: argparse.Namespace, device: torch.device) -> AortaTask:
-    cases = read_cases(arguments.data)
+def make_task(arguments: argparse.Namespace, device: torch.device) -> AortaTask | PaperTask:
+    _check_options(arguments)
+    # A mark on one thin slice would be averaged away.
+    cases = read_cases(arguments.data, keep_slices=bool(arguments.ellipses))
     if arguments.cache:
         write_cache(cases, arguments.cache)
+    training, validation = split(cases, arguments.validation, arguments.seed)
+    attention = arguments.norm, arguments.before_sigmoid, arguments.sigma_factor
+    if arguments.network:
+        variant = Variant(
+            arguments.network, arguments.supervision or Variant.supervision, *attention, arguments.ellipses
+        )
+        return PaperTask(training, validation, variant, _scale(arguments), device)
     size = arguments.size or ("large" if device.type == "cuda" else "small")
-    recipe = Recipe(size, arguments.norm, arguments.before_sigmoid, arguments.sigma_factor, arguments.start)
-    return AortaTask(*split(cases, arguments.validation, arguments.seed), recipe, device)
+    return AortaTask(training, validation, Recipe(size, *attention, arguments.start), device)
+
+
+def _check_options(arguments: argparse.Namespace) -> None:
+    if arguments.network and (arguments.start or arguments.size):
+        raise ShapeSegError("--from and --size are for ShapeSeg's own networks, and don't go with --network.")
+    if not arguments.network and (arguments.supervision or arguments.scale or arguments.ellipses is not None):
+        raise ShapeSegError("--supervision, --scale and --ellipses need --network.")
+    if arguments.ellipses is not None and (arguments.ellipses < 1 or arguments.network in VOLUMETRIC):
+        raise ShapeSegError("--ellipses needs at least one slice, and a 2D network.")
+    if not arguments.sigma_factor > 0:
+        raise ShapeSegError("--sigma-factor must be above zero.")
 
 
 def split(cases: list[Case], held_out: list[str] | None, seed: int) -> tuple[list[Case], list[Case]]:
@@ -80,3 +123,26 @@ def evaluate(arguments: argparse.Namespace) -> None:
 
     options = [f"--{name}={value}" for name in ("model", "device") if (value := getattr(arguments, name))]
     print_scores(arguments.data, arguments.patients, arguments.sacs, options)
+
+
+def add_reproduction_options(parser: argparse.ArgumentParser) -> None:
+    _add_scale_option(parser)
+    parser.add_argument("--steps", type=int, metavar="N", help="for every run (default: the scale's)")
+    parser.add_argument(
+        "--rows", nargs="+", choices=ROWS, default=ROWS, metavar="ROW", help="default: all of %(choices)s"
+    )
+    parser.add_argument("--seed", type=int, default=Schedule.seed, help="of folds and runs (default: %(default)s)")
+
+
+def reproduce(arguments: argparse.Namespace) -> None:
+    from shapeseg_training.aorta.paper.report import write_report
+
+    scale = _scale(arguments)
+    schedule = replace(SCALES[scale].schedule, seed=arguments.seed)
+    if arguments.steps is not None:
+        if arguments.steps < 1:
+            raise ShapeSegError("--steps must be above zero.")
+        schedule = replace(schedule, steps=arguments.steps)
+    cases, rows = read_cases(arguments.data), list(dict.fromkeys(arguments.rows))
+    results = run_rows(cases, rows, scale, schedule, arguments.output, pick_device(arguments.device))
+    print(write_report(results, arguments.output))

@@ -3,6 +3,7 @@
 import csv
 import json
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 
 import numpy as np
@@ -13,6 +14,7 @@ from shapeseg.aorta.model import Preprocessing
 from shapeseg.errors import ShapeSegError
 from shapeseg.tensors import to_array
 from shapeseg.volume import Volume
+from shapeseg_training.aorta.contrast import ENHANCED_AORTA_HU
 
 ENDINGS = (".nii.gz", ".nii", ".nrrd", ".mha")
 GRID_TOLERANCE_MM = 0.01
@@ -57,6 +59,14 @@ class Case:
     labels: np.ndarray
     renal_z_mm: float | None
 
+    @cached_property
+    def enhanced(self) -> bool:
+        return is_enhanced(self.scan.voxels, self.labels)
+
+
+def is_enhanced(hu: np.ndarray, labels: np.ndarray) -> bool:
+    return bool(np.median(hu[labels == AORTA]) >= ENHANCED_AORTA_HU)
+
 
 def find_entries(folder: Path, split: str) -> list[Entry]:
     """`split` is Tr or Ts. Every scan without a label is named at once."""
@@ -96,14 +106,14 @@ def _read_notes(path: Path) -> dict[str, tuple[str, float | None]]:
     return notes
 
 
-def read_cases(folder: Path) -> list[Case]:
+def read_cases(folder: Path, *, keep_slices: bool = False) -> list[Case]:
     """The training scans of a labelled folder or of its cache. Every faulty scan is named at once."""
     if cached := sorted(folder.glob("*.npz")):
         return [_read_cached(path) for path in cached]
     cases, faults = [], []
     for entry in find_entries(folder, "Tr"):
         try:
-            cases.append(standardise(entry))
+            cases.append(standardise(entry, 0.0 if keep_slices else MIN_SLICE_MM))
         except ShapeSegError as error:
             faults.append(str(error))
     if faults:
@@ -111,16 +121,17 @@ def read_cases(folder: Path) -> list[Case]:
     return cases
 
 
-def standardise(entry: Entry) -> Case:
+def standardise(entry: Entry, min_slice_mm: float = MIN_SLICE_MM) -> Case:
     scan, labels = (volume.upright() for volume in entry.read())
-    grid = Grid.covering(scan, np.array([1.0, 1.0, max(MIN_SLICE_MM, scan.spacing_mm[2])]))
+    grid = Grid.covering(scan, np.array([1.0, 1.0, max(min_slice_mm, scan.spacing_mm[2])]))
     hu = to_array(resample(scan, grid, window=WINDOW_HU).round()).astype(np.int16)
     parts = [resample(Volume(labels.voxels == part, labels.ijk_to_ras), grid) for part in (1, 2, 3)]
     marked = (parts[0] + parts[1] + parts[2]) > 0.5
     which = 1 + (parts[0] < 0.5) * (1 + (parts[2] > parts[1]).byte())
-    return Case(
-        entry.name, entry.patient, Volume(hu, grid.ijk_to_ras), to_array((marked * which).byte()), entry.renal_z_mm
-    )
+    standard = to_array((marked * which).byte())
+    if AORTA not in standard:
+        raise ShapeSegError(f"{entry.name}: the label marks too little of the aorta to learn from.")
+    return Case(entry.name, entry.patient, Volume(hu, grid.ijk_to_ras), standard, entry.renal_z_mm)
 
 
 def write_cache(cases: list[Case], folder: Path) -> None:

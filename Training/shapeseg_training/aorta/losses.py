@@ -25,11 +25,31 @@ class MorphologicalLoss:
         terms = [dice_and_cross_entropy(logits, strong)]
         pool = functional.max_pool2d if pseudo.ndim == 4 else functional.max_pool3d
         for level in attention:
-            pseudo = pool(pseudo, [big // small for big, small in zip(pseudo.shape[2:], level.shape[2:], strict=True)])
+            pseudo = pool(pseudo, _ratio(pseudo, level))
             predicted = level.float() if self.before_sigmoid else level.float().sigmoid()
             terms.append(NORMS[self.norm]((predicted - pseudo).flatten(1)).mean())
-        weights = [2.0**-level for level in range(len(terms))]
-        return torch.stack([weight * term for weight, term in zip(weights, terms, strict=True)]).sum() / sum(weights)
+        return _weighted(terms)
+
+
+class DeepSupervisionLoss:
+    """The paper's control: every level is scored against the strong label, averaged down to its size."""
+
+    def __call__(
+        self, logits: torch.Tensor, sides: list[torch.Tensor], strong: torch.Tensor, pseudo: torch.Tensor
+    ) -> torch.Tensor:
+        pool = functional.avg_pool2d if strong.ndim == 4 else functional.avg_pool3d
+        return _weighted(
+            [dice_and_cross_entropy(level, pool(strong, _ratio(strong, level))) for level in [logits, *sides]]
+        )
+
+
+def _ratio(label: torch.Tensor, level: torch.Tensor) -> list[int]:
+    return [big // small for big, small in zip(label.shape[2:], level.shape[2:], strict=True)]
+
+
+def _weighted(terms: list[torch.Tensor]) -> torch.Tensor:
+    weights = [2.0**-level for level in range(len(terms))]
+    return torch.stack([weight * term for weight, term in zip(weights, terms, strict=True)]).sum() / sum(weights)
 
 
 def dice_and_cross_entropy(logits: torch.Tensor, strong: torch.Tensor) -> torch.Tensor:

@@ -7,6 +7,7 @@ import numpy as np
 from scipy import ndimage
 from skimage.measure import find_contours
 
+ON_OUTLINE = np.exp(-0.5)
 MIN_FITTED_PIXELS = 6
 # A crescent's best fit can be far larger than the crescent.
 MAX_AXIS_OVER_MOMENTS = 2.0

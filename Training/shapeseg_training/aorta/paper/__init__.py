@@ -1,0 +1,1 @@
+"""Ma et al. as published: their networks, data handling and tables."""
