@@ -10,7 +10,7 @@ from shapeseg.tensors import to_tensor
 from shapeseg_training.aorta.contrast import ENHANCED_AORTA_HU, UNENHANCED_HU
 from shapeseg_training.aorta.dataset import WINDOW_HU
 from shapeseg_training.aorta.sac_plan import WALL_MM
-from shapeseg_training.aorta.sac_warp import Growth, Plan, length, ramp
+from shapeseg_training.aorta.sac_warp import Growth, Plan, bell, length, ramp
 from shapeseg_training.aorta.source import Layer, Source
 
 Draws = dict[str, float | np.ndarray]
@@ -93,40 +93,47 @@ def _bumps(size: int, step: int) -> np.ndarray:
 def paint(layers: torch.Tensor, outside_mm: torch.Tensor, growth: Growth, plan: Plan, pixel_mm: float) -> torch.Tensor:
     """Hounsfield units for the warped layers, with the vessel filled wherever it has grown."""
     plain, smooth = layers[Layer.UNENHANCED_HU], layers[Layer.DENOISED_HU]
-    hu = plain + plan["contrast"] * (smooth - plain) + plan["real_noise"] * (layers[Layer.ORIGINAL_HU] - smooth)
+    hu = torch.lerp(plain, smooth, plan["contrast"]).addcmul_(plan["real_noise"], layers[Layer.ORIGINAL_HU] - smooth)
     edge_mm = plan["edge_mm"] * pixel_mm
 
     def within(distance_mm: torch.Tensor) -> torch.Tensor:
-        return torch.sigmoid(-distance_mm / edge_mm)
+        return (distance_mm / -edge_mm).clamp_min_(-30).sigmoid_()
 
     texture = smooth_noise(hu, (6, round(12 / pixel_mm), round(12 / pixel_mm)))
     # A round mass beside the aorta, so that round and even doesn't mean aneurysm.
-    cyst_mm = torch.hypot(length(growth.relative_mm - plan["cyst_offset_mm"]), plan["height_mm"]) - plan["cyst_mm"]
-    cyst = within(torch.maximum(cyst_mm + 1.5 * texture, 2 - outside_mm)) * (plan["cyst_mm"] > 0)
-    hu = torch.lerp(hu, plan["cyst_hu"], cyst * ramp(layers[Layer.FROM_SPINE_MM]))
-
-    from_lumen_mm = growth.relative_mm - plan["lumen_offset_mm"]
-    limbs_mm = torch.minimum(
-        length(from_lumen_mm - plan["limb_offset_mm"]), length(from_lumen_mm + plan["limb_offset_mm"])
-    )
-    channel_mm = limbs_mm - plan["lumen_mm"] + 1.2 * texture * (1 - plan["graft"])
-    in_sac = ramp(plan["growth_mm"] / 2) * ramp((4 - growth.outside_sac_mm) / 2)
-    lumen = within(outside_mm + WALL_MM) * (1 - in_sac * plan["painted"] * within(-channel_mm))
-
-    filling = torch.lerp(plan["wall_hu"], plan["thrombus_hu"], within(outside_mm + WALL_MM))
-    filling = torch.lerp(filling + plan["mottle_hu"] * texture, plan["blood_hu"], lumen)
-    widened = ramp(layers[Layer.OUTSIDE_MM] - outside_mm)
-    hu = torch.lerp(hu, filling, within(outside_mm) * torch.maximum(in_sac * plan["painted"], widened))
-    hu = hu + plan["arterial_hu"] * lumen
+    if plan["cyst_mm"].any():
+        cyst_mm = torch.hypot(length(growth.relative_mm - plan["cyst_offset_mm"]), plan["height_mm"]) - plan["cyst_mm"]
+        cyst = within(torch.maximum(cyst_mm + 1.5 * texture, 2 - outside_mm)) * (plan["cyst_mm"] > 0)
+        hu = torch.lerp(hu, plan["cyst_hu"], cyst * ramp(layers[Layer.FROM_SPINE_MM]))
 
     flecks = smooth_noise(hu, (3, max(1, round(4 / pixel_mm)), max(1, round(4 / pixel_mm))))
-    plaque = ramp(0.6 * texture + 0.8 * flecks - plan["calcium_above"])
-    struts = plan["graft"] * in_sac * ramp(0.6 + flecks) * _shell(channel_mm, pixel_mm)
-    return hu + plan["calcium_hu"] * plaque * _shell(outside_mm + WALL_MM, pixel_mm) + 600 * struts
+    in_sac = ramp(plan["growth_mm"] / 2) * ramp((4 - growth.outside_sac_mm) / 2)
+    painted = in_sac * plan["painted"]
+    lumen = inside_wall = within(outside_mm + WALL_MM)
+    plaque = ramp(torch.add(0.6 * texture - plan["calcium_above"], flecks, alpha=0.8))
+    dense_hu = plaque.mul_(plan["calcium_hu"]).mul_(_shell(outside_mm + WALL_MM, pixel_mm))
+    if plan["growth_mm"].any():
+        channel_mm = _outside_channel_mm(growth, texture, plan)
+        lumen = inside_wall * (1 - painted * within(-channel_mm))
+        if plan["graft"].any():
+            dense_hu += 600 * plan["graft"] * in_sac * ramp(0.6 + flecks) * _shell(channel_mm, pixel_mm)
+
+    filling = torch.lerp(plan["wall_hu"], plan["thrombus_hu"], inside_wall)
+    filling.addcmul_(plan["mottle_hu"], texture).lerp_(plan["blood_hu"], lumen)
+    widened = ramp(layers[Layer.OUTSIDE_MM] - outside_mm)
+    hu.lerp_(filling, within(outside_mm).mul_(torch.maximum(painted, widened)))
+    return hu.addcmul_(plan["arterial_hu"], lumen).add_(dense_hu)
+
+
+def _outside_channel_mm(growth: Growth, texture: torch.Tensor, plan: Plan) -> torch.Tensor:
+    """From the ragged channel through the thrombus, or from the nearer limb of a graft."""
+    limbs = (plan["lumen_offset_mm"] + side * plan["limb_offset_mm"] for side in (1, -1))
+    from_limbs_mm = torch.minimum(*(length(growth.relative_mm - limb_mm) for limb_mm in limbs))
+    return from_limbs_mm.sub_(plan["lumen_mm"]).addcmul_(texture, 1 - plan["graft"], value=1.2)
 
 
 def _shell(distance_mm: torch.Tensor, pixel_mm: float) -> torch.Tensor:
-    return torch.exp(-((distance_mm / pixel_mm) ** 2)) / pixel_mm**2
+    return bell((distance_mm / pixel_mm) ** 2) / pixel_mm**2
 
 
 def scan(hu: torch.Tensor, plan: Plan, slicing: torch.Tensor) -> torch.Tensor:
@@ -140,10 +147,10 @@ def scan(hu: torch.Tensor, plan: Plan, slicing: torch.Tensor) -> torch.Tensor:
     noise = torch.randn_like(hu)
     noise = torch.lerp(noise, blur(noise), plan["noise_blur"])
     hu, noise = ((slicing @ values.flatten(2)).view_as(values) for values in (hu, noise))
-    return hu + noise * (plan["noise_hu"] / noise.std(dim=(1, 2, 3), keepdim=True)) * (1 - air)
+    return hu + noise * (plan["noise_hu"] / noise.square().mean(dim=(1, 2, 3), keepdim=True).sqrt()) * (1 - air)
 
 
 def blur(values: torch.Tensor) -> torch.Tensor:
     padded = functional.pad(values, (1, 1, 1, 1), mode="replicate")
-    rows = padded[..., :-2, :] + 2 * padded[..., 1:-1, :] + padded[..., 2:, :]
-    return (rows[..., :-2] + 2 * rows[..., 1:-1] + rows[..., 2:]) / 16
+    rows = (padded[..., :-2, :] + padded[..., 2:, :]).add_(padded[..., 1:-1, :], alpha=2)
+    return (rows[..., :-2] + rows[..., 2:]).add_(rows[..., 1:-1], alpha=2).div_(16)

@@ -19,10 +19,9 @@ from shapeseg.io.folder import MEASUREMENTS
 from shapeseg.io.itk import to_image
 from shapeseg.io.scan import read_volume
 from shapeseg.volume import Volume
-from shapeseg_training.aorta.contrast import ENHANCED_AORTA_HU
-from shapeseg_training.aorta.dataset import Entry, find_entries
+from shapeseg_training.aorta.dataset import Entry, find_entries, is_enhanced
 from shapeseg_training.aorta.held_out_sacs import grow_sac
-from shapeseg_training.metrics import dice, hausdorff_mm
+from shapeseg_training.metrics import dice, mask_scores
 
 # Each column's heading and decimals. Differences are ours less the reference's, and their means are of absolute values.
 COLUMNS = {
@@ -34,6 +33,7 @@ COLUMNS = {
     "diameter_mm": ("ref. Ø mm", 1),
     "diameter_error_mm": ("ΔØ mm", 1),
     "renal_error_mm": ("Δrenal mm", 1),
+    "sensitivity": ("sens.", 3),
 }
 
 
@@ -66,7 +66,7 @@ def print_scores(folder: Path, patients: list[str] | None, sacs_mm: list[float],
 
 def score_entry(entry: Entry, sacs_mm: list[float], options: list[str]) -> Iterator[Score]:
     scan, labels = entry.read()
-    enhanced = np.median(scan.voxels[labels.voxels == AORTA]) >= ENHANCED_AORTA_HU
+    enhanced = is_enhanced(scan.voxels, labels.voxels)
     yield Score(entry.name, "with contrast" if enhanced else "without contrast", _score(entry, labels, options))
     for diameter_mm in [] if enhanced else sacs_mm:
         grown, grown_labels = grow_sac(scan, labels, diameter_mm)
@@ -82,12 +82,11 @@ def _score(entry: Entry, labels: Volume, options: list[str], sac_slices: np.ndar
     with tempfile.TemporaryDirectory() as scratch:
         with redirect_stdout(StringIO()):
             if cli.main(["aorta", str(entry.image_path), "-o", scratch, *options]):
-                return {"dice": 0.0}
+                return {"dice": 0.0, "sensitivity": 0.0}
         found = read_volume(Path(scratch) / SEGMENTATION).voxels
         measured = json.loads((Path(scratch) / MEASUREMENTS).read_text(encoding="utf-8"))
     true = labels.voxels
-    figures = {"dice": dice(found == AORTA, true == AORTA)}
-    figures["hd_mm"], figures["hd95_mm"] = hausdorff_mm(found == AORTA, true == AORTA, labels.spacing_mm[::-1])
+    figures = mask_scores(found == AORTA, true == AORTA, labels.spacing_mm[::-1])
     if sac_slices is not None:
         figures["sac_dice"] = dice(found[sac_slices] == AORTA, true[sac_slices] == AORTA)
     if iliacs := [dice(found == side, true == side) for side in (RIGHT_ILIAC, LEFT_ILIAC) if side in true]:

@@ -7,12 +7,12 @@ import torch
 from torch.nn import functional
 
 from shapeseg.aorta.model import RENAL_REACH_MM
-from shapeseg.tensors import to_tensor
+from shapeseg.tensors import to_array, to_tensor
 from shapeseg_training.aorta import appearance
 from shapeseg_training.aorta.appearance import Draws
 from shapeseg_training.aorta.dataset import WINDOW_HU
 from shapeseg_training.aorta.sac_plan import place_sac, plan_sac
-from shapeseg_training.aorta.sac_warp import Plan, grow, length, ramp
+from shapeseg_training.aorta.sac_warp import Plan, bell, grow, length, no_growth, ramp, straightened
 from shapeseg_training.aorta.source import RANGES, Layer, Source, Stack
 
 VECTORS = {"iliac_growth_mm", "cyst_offset_mm", "across_mm", "down_mm"}
@@ -47,16 +47,18 @@ def make_patches(sources: list[Source], recipe: PatchRecipe, rng: np.random.Gene
     draws = [_draw(source, recipe, away, rng) for source, away in zip(sources, elsewhere, strict=True)]
     slicing = to_tensor(np.stack([draw.pop("slicing") for draw in draws]).astype(np.float32), device)
     plan = _to_device(draws, device)
-    slabs = [_slab(stack, draw) for stack, draw in zip(stacks, draws, strict=True)]
 
     rows, columns = (torch.arange(size, device=device) - (size - 1) / 2 for size in recipe.shape[1:])
     at_mm = plan["centre_mm"] + plan["across_mm"] * columns + plan["down_mm"] * rows[:, None]
     cell = round(20 / recipe.pixel_mm), round(40 / recipe.pixel_mm), round(40 / recipe.pixel_mm)
     at_mm = at_mm + plan["elastic_mm"] * torch.stack([appearance.smooth_noise(at_mm[0], cell) for _ in "xy"])
 
-    spine = slice(Layer.FROM_SPINE_MM, None)
-    growth = grow(at_mm, _sample(slabs, stacks, at_mm, spine)[0], plan)
-    layers = _sample(slabs, stacks, growth.from_mm, slice(None))
+    relative_mm = straightened(at_mm, plan)
+    if any(np.any(draw["growth_mm"]) for draw in draws):
+        growth = grow(relative_mm, _sample(stacks, draws, at_mm, slice(Layer.FROM_SPINE_MM, None))[0], plan)
+    else:
+        growth = no_growth(relative_mm, plan)
+    layers = _sample(stacks, draws, growth.from_mm, slice(None))
 
     side = layers[Layer.SIDE]
     wider_mm = plan["iliac_bulge"] * (
@@ -66,7 +68,8 @@ def make_patches(sources: list[Source], recipe: PatchRecipe, rng: np.random.Gene
     outside_mm = layers[Layer.OUTSIDE_MM] - wider_mm
     outside_mm = torch.where(plan["painted"] > 0, torch.minimum(outside_mm, growth.outside_sac_mm), outside_mm)
     # A power widens a Gaussian; 6 mm is an iliac's radius.
-    pseudo_label = torch.maximum(layers[Layer.PSEUDO_LABEL] ** (6 / (6 + wider_mm)) ** 2, growth.pseudo_label)
+    widened = bell(layers[Layer.PSEUDO_LABEL].clamp_min(1e-30).log_() * -((6 / (6 + wider_mm)) ** 2))
+    pseudo_label = torch.maximum(widened * (layers[Layer.PSEUDO_LABEL] > 0), growth.pseudo_label)
 
     hu = appearance.paint(layers, outside_mm, growth, plan, recipe.pixel_mm)
     in_view = length(at_mm - plan["view_centre_mm"]) < plan["view_radius_mm"]
@@ -137,25 +140,28 @@ def _to_device(draws: list[Draws], device: torch.device) -> Plan:
     return plan
 
 
-def _slab(stack: Stack, draw: Draws) -> torch.Tensor:
-    """The patch's slices, interpolated between the scan's, as (Z, layer, Y, X)."""
-    position = np.asarray(draw["z_mm"]) / stack.spacing_mm[2]
-    below = np.floor(position).astype(np.int64)
-    neighbours = to_tensor(np.stack([below, np.minimum(below + 1, stack.layers.shape[1] - 1)]), stack.layers.device)
-    weights = to_tensor((position - below).astype(np.float32), stack.layers.device)
-    lower, upper = (stack.layers.index_select(1, slices).float() for slices in neighbours)
-    return lower.lerp_(upper, weights[:, None, None]).transpose(0, 1)
-
-
-def _sample(slabs: list[torch.Tensor], stacks: list[Stack], at_mm: torch.Tensor, which: slice) -> torch.Tensor:
+def _sample(stacks: list[Stack], draws: list[Draws], at_mm: torch.Tensor, which: slice) -> torch.Tensor:
     """The chosen layers at the given places, as (layer, N, Z, Y, X) in their own units."""
     device = at_mm.device
-    bounds = np.array([[stack.origin_mm[:2], stack.end_mm[:2] - stack.origin_mm[:2]] for stack in stacks], np.float32)
-    origin_mm, extent_mm = to_tensor(bounds, device)[:, :, None, None, None].unbind(1)
-    grids = (at_mm.movedim(0, -1) - origin_mm) * (2 / extent_mm) - 1
-    sampled = [
-        functional.grid_sample(slab[:, which], grid, padding_mode="border", align_corners=True).transpose(0, 1)
-        for slab, grid in zip(slabs, grids, strict=True)
-    ]
+    reach_mm = to_array(torch.stack([at_mm.amin(dim=(2, 3, 4)), at_mm.amax(dim=(2, 3, 4))])).transpose(2, 0, 1)
+    sampled = at_mm.new_empty(len(RANGES[which]), *at_mm.shape[1:])
+    for index, (stack, draw) in enumerate(zip(stacks, draws, strict=True)):
+        part = stack.around(*reach_mm[index])
+        bounds_mm = np.array([part.origin_mm, part.end_mm - part.origin_mm], np.float32)[:, :2]
+        origin_mm, extent_mm = to_tensor(bounds_mm, device)[..., None, None, None]
+        grid = torch.addcmul(-1 - 2 * origin_mm / extent_mm, at_mm[:, index], 2 / extent_mm).movedim(0, -1)
+        slab = _slab(part.layers[which], np.asarray(draw["z_mm"]) / stack.spacing_mm[2])
+        sampled[:, index] = functional.grid_sample(slab, grid, padding_mode="border", align_corners=True).transpose(
+            0, 1
+        )
     low, high = to_tensor(RANGES[which].T, device)[..., None, None, None, None]
-    return torch.addcmul(low, torch.stack(sampled, dim=1), (high - low) / 255)
+    return torch.addcmul(low, sampled, (high - low) / 255, out=sampled)
+
+
+def _slab(layers: torch.Tensor, positions: np.ndarray) -> torch.Tensor:
+    """Slices interpolated between the scan's, as (Z, layer, Y, X)."""
+    below = np.floor(positions).astype(np.int64)
+    neighbours = to_tensor(np.stack([below, np.minimum(below + 1, layers.shape[1] - 1)]), layers.device)
+    weights = to_tensor((positions - below).astype(np.float32), layers.device)
+    lower, upper = (layers.transpose(0, 1).index_select(0, slices).float() for slices in neighbours)
+    return lower.lerp_(upper, weights[:, None, None, None])

@@ -6,6 +6,7 @@ import torch
 
 # Each value has the shape (N, Z, 1, 1) or (N, 1, 1, 1), after a first axis of (right, front) for vectors.
 Plan = dict[str, torch.Tensor]
+ABSENT_MM = 30.0  # from the sac, on a slice that has none
 
 
 @dataclass(frozen=True)
@@ -21,23 +22,36 @@ class Growth:
 def ramp(value: torch.Tensor) -> torch.Tensor:
     """Rises smoothly from 0 at 0 to 1 at 1."""
     value = value.clamp(0, 1)
-    return value * value * (3 - 2 * value)
+    return value.square().mul_(value.mul_(-2).add_(3))
+
+
+def bell(square: torch.Tensor) -> torch.Tensor:
+    """exp(−square), stopped short of the subnormal numbers, on which a CPU is many times slower."""
+    return square.clamp_max(30).neg_().exp_()
 
 
 def length(vectors: torch.Tensor) -> torch.Tensor:
-    return torch.hypot(vectors[0], vectors[1])
+    return vectors[0].square().addcmul_(vectors[1], vectors[1]).sqrt_()
 
 
-def grow(at_mm: torch.Tensor, from_spine_mm: torch.Tensor, plan: Plan) -> Growth:
-    """`at_mm` is (2, N, Z, Y, X). The sac pushes tissue out along rays from the axis, and drapes over the spine."""
-    from_spine_mm = from_spine_mm + plan["spine_yields_mm"]
+def straightened(at_mm: torch.Tensor, plan: Plan) -> torch.Tensor:
+    """Each place in (2, N, Z, Y, X) as seen from the vessel's axis, with the planned bends undone."""
     reach_mm = 45 + 1.5 * plan["growth_mm"]
-    near_vessel = torch.exp(-((length(at_mm - plan["axis_mm"] - plan["bend_mm"]) / reach_mm) ** 4))
+    near_vessel = bell((length(at_mm - (plan["axis_mm"] + plan["bend_mm"])) / reach_mm).square().square())
     # Tissue behind the old vessel stays put, so the bend is taken up in the gap that opens in front of the spine.
     behind_mm = plan["axis_mm"][1] - plan["native_mm"] - 6
     in_front = ramp((at_mm[1] - behind_mm) / (8 + 1.3 * plan["bend_mm"][1]))
-    relative_mm = at_mm - plan["bend_mm"] * near_vessel * in_front - plan["axis_mm"]
+    return torch.addcmul(at_mm - plan["axis_mm"], plan["bend_mm"], near_vessel * in_front, value=-1)
 
+
+def no_growth(relative_mm: torch.Tensor, plan: Plan) -> Growth:
+    nothing = torch.zeros_like(plan["growth_mm"])
+    return Growth(plan["axis_mm"] + relative_mm, relative_mm, nothing + ABSENT_MM, nothing)
+
+
+def grow(relative_mm: torch.Tensor, from_spine_mm: torch.Tensor, plan: Plan) -> Growth:
+    """The sac pushes tissue out along rays from the axis, and drapes over the spine."""
+    from_spine_mm = from_spine_mm + plan["spine_yields_mm"]
     radial_mm = length(relative_mm).clamp_min(1e-3)
     direction = relative_mm / radial_mm
     wall_mm = _wall_along(direction, plan)
@@ -49,18 +63,18 @@ def grow(at_mm: torch.Tensor, from_spine_mm: torch.Tensor, plan: Plan) -> Growth
     outer_mm = radial_mm - pushed_mm * torch.exp(-beyond_mm.clamp_min(0) / (12 + plan["give"] * grown_mm))
     # Inside, the core stretches and the wall keeps its thickness.
     kept_mm = wall_mm - pushed_mm
-    inner_mm = kept_mm * (radial_mm / wall_mm).clamp_max(1) ** (wall_mm / kept_mm)
+    inner_mm = kept_mm * bell((wall_mm / radial_mm).clamp_min(1).log() * (wall_mm / kept_mm))
     moved_mm = (radial_mm - torch.where(beyond_mm > 0, outer_mm, inner_mm)) * ramp(from_spine_mm / 10)
 
     # A smooth maximum, so that the wall rounds off where it meets bone.
     draped_mm = 0.5 * (beyond_mm + 1 - from_spine_mm + torch.hypot(beyond_mm - 1 + from_spine_mm, plan["drape_mm"]))
-    absent_mm = 30 * (1 - ramp(plan["growth_mm"] / 1.5))
+    absent_mm = ABSENT_MM * (1 - ramp(plan["growth_mm"] / 1.5))
     from_centre = length(relative_mm - plan["offset_mm"]) / (plan["native_mm"] + plan["growth_mm"])
     return Growth(
         from_mm=plan["axis_mm"] + relative_mm - direction * moved_mm,
         relative_mm=relative_mm,
         outside_sac_mm=draped_mm + absent_mm,
-        pseudo_label=torch.exp(-0.5 * (from_centre / plan["sigma_factor"]) ** 2) * (absent_mm == 0),
+        pseudo_label=bell(0.5 * (from_centre / plan["sigma_factor"]) ** 2) * (absent_mm == 0),
     )
 
 

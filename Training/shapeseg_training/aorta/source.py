@@ -45,6 +45,15 @@ class Stack:
     def end_mm(self) -> np.ndarray:
         return self.origin_mm + self.spacing_mm * (np.array(self.layers.shape[:0:-1]) - 1)
 
+    def around(self, low_mm: np.ndarray, high_mm: np.ndarray) -> "Stack":
+        """Every slice, and the pixels that sampling between two (x, y) corners reads."""
+        size = np.array(self.layers.shape[:1:-1])
+        low, high = (np.array([low_mm, high_mm]) - self.origin_mm[:2]) / self.spacing_mm[:2]
+        start = np.floor(low).clip(0, size - 2).astype(int)
+        stop = (np.ceil(high) + 1).clip(start + 2, size).astype(int)
+        layers = self.layers[..., start[1] : stop[1], start[0] : stop[0]]
+        return Stack(layers, self.origin_mm + self.spacing_mm * [*start, 0], self.spacing_mm)
+
 
 @dataclass(frozen=True, eq=False)
 class Course:

@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 import torch
+from PIL import Image
 from torch.nn import functional
 
 from shapeseg.aorta.labels import AORTA, LEFT_ILIAC, RIGHT_ILIAC
@@ -15,10 +16,11 @@ from shapeseg.aorta.model import PARTS, RENAL, VESSEL, AortaModel, Architecture,
 from shapeseg.aorta.plausibility import AnatomyError
 from shapeseg.aorta.segment import segment_with
 from shapeseg.aorta.unet import UNet
-from shapeseg_training.aorta.contrast import ENHANCED_AORTA_HU
+from shapeseg.errors import ShapeSegError
 from shapeseg_training.aorta.dataset import Case
 from shapeseg_training.aorta.decoys import decoy
 from shapeseg_training.aorta.losses import MorphologicalLoss
+from shapeseg_training.aorta.overlays import OVERLAID_SCANS, overlays
 from shapeseg_training.aorta.patches import Patches, PatchRecipe, make_patches
 from shapeseg_training.aorta.source import prepare
 from shapeseg_training.metrics import dice
@@ -58,7 +60,9 @@ class AortaTask:
     def __init__(self, training: list[Case], validation: list[Case], recipe: Recipe, device: torch.device) -> None:
         size = self._size = SIZES[recipe.size]
         start = AortaModel.load(Path(recipe.start)) if recipe.start else AortaModel(size.architecture, Preprocessing())
-        self.network = start.to(device)
+        if not isinstance(start.outliner, UNet):
+            raise ShapeSegError("--from takes one of ShapeSeg's own models, not one trained with --network.")
+        self.network, self._outliner = start.to(device), start.outliner
         self._training, self._validation, self._recipe = training, validation, recipe
         self._loss = MorphologicalLoss(recipe.norm, recipe.before_sigmoid)
         pixels = self.network.preprocessing
@@ -72,7 +76,7 @@ class AortaTask:
         # More of the longer scans and of those truly without contrast, and less of each scan of a repeated patient.
         scans = [sum(other.patient == case.patient for other in training) for case in training]
         shares = np.array([len(s.vessel_mm) * s.near.spacing_mm[2] for s in self._sources]) / np.sqrt(scans)
-        shares *= [UNENHANCED_WEIGHT if source.aorta_hu < ENHANCED_AORTA_HU else 1 for source in self._sources]
+        shares *= [1 if case.enhanced else UNENHANCED_WEIGHT for case in training]
         self._shares = shares / shares.sum()
 
     def describe(self) -> dict[str, Any]:
@@ -95,7 +99,10 @@ class AortaTask:
         return make_patches(narrow, self._narrow, rng), make_patches(wide, self._wide, rng)
 
     def loss(self, batch: tuple[Patches, Patches]) -> torch.Tensor:
-        return self._network_loss(self.network.outliner, batch[0]) + self._network_loss(self.network.locator, batch[1])
+        if self._recipe.start and self._recipe.size == "small":
+            # Two patches give normalisation statistics far worse than those that the model came with.
+            self.network.eval()
+        return self._network_loss(self._outliner, batch[0]) + self._network_loss(self.network.locator, batch[1])
 
     def _predict(self, network: UNet, patches: Patches) -> tuple[torch.Tensor, torch.Tensor, list[torch.Tensor]]:
         outputs, attention = network(self.network.preprocessing.normalise(patches.hu))
@@ -120,10 +127,7 @@ class AortaTask:
         """Whole scans as users would run them, and the same synthetic sacs each time."""
         aorta, iliacs = [], []
         for case in self._validation:
-            try:
-                labels = segment_with(self.network, case.scan).labels.voxels
-            except AnatomyError:
-                labels = np.zeros_like(case.labels)
+            labels = self._segment(case)
             aorta.append(dice(labels == AORTA, case.labels == AORTA))
             iliacs += [
                 dice(labels == side, case.labels == side) for side in (RIGHT_ILIAC, LEFT_ILIAC) if side in case.labels
@@ -135,6 +139,19 @@ class AortaTask:
             score += ILIAC_SHARE_OF_SCORE * (figures["iliac_dice"] - score)
         return {**figures, "score": score}
 
+    def overlays(self) -> list[Image.Image]:
+        return [
+            tile
+            for case in self._validation[:OVERLAID_SCANS]
+            for tile in overlays(case.name, case.scan.voxels, case.labels > 0, self._segment(case) > 0)
+        ]
+
+    def _segment(self, case: Case) -> np.ndarray:
+        try:
+            return segment_with(self.network, case.scan).labels.voxels
+        except AnatomyError:
+            return np.zeros_like(case.labels)
+
     def _sac_dice(self) -> float:
         rng, scores = np.random.default_rng(0), []
         torch.manual_seed(0)
@@ -143,7 +160,7 @@ class AortaTask:
         for _ in range(VALIDATION_SAC_BATCHES):
             chosen = [self._held_out[index] for index in rng.integers(len(self._held_out), size=count)]
             patches = make_patches(chosen, recipe, rng)
-            logits, _, _ = self._predict(self.network.outliner, patches)
+            logits, _, _ = self._predict(self._outliner, patches)
             scores += [dice(found > 0, true > 0.5) for found, true in zip(logits, patches.vessel, strict=True)]
         return float(np.mean(scores))
 

@@ -14,7 +14,7 @@ from shapeseg.model_file import shipped_model
 from shapeseg.tensors import to_array
 from shapeseg_training.aorta.dataset import Case
 from shapeseg_training.aorta.losses import DeepSupervisionLoss, MorphologicalLoss, dice_and_cross_entropy
-from shapeseg_training.aorta.overlays import overlay
+from shapeseg_training.aorta.overlays import OVERLAID_SCANS, overlays
 from shapeseg_training.aorta.paper.regions import Region, cut_region, draw_batch, ellipses_only
 from shapeseg_training.aorta.paper.scales import SCALES
 from shapeseg_training.metrics import dice
@@ -76,12 +76,9 @@ class PaperTask:
 
     def overlays(self) -> list[Image.Image]:
         tiles = []
-        for region in self._validation:
-            middle = len(region.truth) // 2
-            image = to_array(resize(region.centre()[middle, :1], *region.truth.shape[1:]))[0]
-            tiles.append(
-                overlay(region.case.name, image, region.truth[middle], segment_region(self.network, region)[middle])
-            )
+        for region in self._validation[:OVERLAID_SCANS]:
+            image = to_array(resize(region.centre()[:, 0], *region.truth.shape[1:]))
+            tiles += overlays(region.case.name, image, region.truth, segment_region(self.network, region))
         return tiles
 
     def save(self, path: Path, training: dict[str, Any]) -> None:
