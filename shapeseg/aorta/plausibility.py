@@ -44,7 +44,7 @@ def checked_vessel(fine: Prediction, found: Volume, iliac: np.ndarray) -> tuple[
     sizes = np.bincount(pieces.ravel())
     agreed = np.bincount(pieces[located], minlength=count + 1)
     # The locator is too coarse for a root that only the top slices show, and for the far end of a thin iliac.
-    at_top = np.isin(np.arange(count + 1), pieces[-1])
+    at_top = np.isin(np.arange(count + 1), pieces[-1]) & found.voxels[-1].any()
     keep = (sizes * logits.voxel_mm3 / 1000 >= MIN_PIECE_ML) & (agreed > np.where(at_top, 0, MIN_LOCATED_SHARE * sizes))
     keep[0] = False
     below_aorta = slice((keep[pieces] & ~iliac).any(axis=(1, 2)).argmax())

@@ -1,5 +1,7 @@
 """From a CT to the labels of the aorta and the common iliacs on the scan's own grid."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from functools import lru_cache
 from pathlib import Path
 
@@ -10,18 +12,17 @@ from scipy import ndimage
 from shapeseg.aorta import plausibility
 from shapeseg.aorta.grid import Grid, resample
 from shapeseg.aorta.labels import AORTA, Segmentation
-from shapeseg.aorta.model import PARTS, RENAL, RENAL_REACH_MM, VESSEL, AortaModel
+from shapeseg.aorta.model import PARTS, VESSEL, AortaModel
 from shapeseg.aorta.orientation import check_orientation
 from shapeseg.aorta.paper import PaperNetwork
 from shapeseg.aorta.region import OUTSIDE_LOGIT, Prediction, locate, outline
+from shapeseg.aorta.renal import renal_point
 from shapeseg.errors import ShapeSegError
 from shapeseg.model_file import shipped_model
 from shapeseg.progress import Progress, silent
 from shapeseg.tensors import pick_device, to_array
 from shapeseg.volume import Volume
 
-RENAL_VOTES_WITHIN = 0.5  # of RENAL_REACH_MM
-RENAL_CLEARANCE_MM = 5.0  # from either end of the aorta
 STEP_SLICES = 64
 # Chosen on the validation patients.
 SMOOTHING_VOXELS, SMOOTHED_FROM_LOGIT = 0.7, -8.0
@@ -32,9 +33,8 @@ def segment(
     scan: Volume, *, model: Path | None = None, device: str | None = None, progress: Progress = silent
 ) -> Segmentation:
     """`scan` holds finite Hounsfield units, in any orientation."""
-    path = Path(model or shipped_model("aorta"))
-    loaded = _load(path.resolve(), path.stat().st_mtime_ns if path.exists() else 0, pick_device(device))
-    return segment_with(loaded, scan, progress)
+    with _within_memory():
+        return segment_with(_model(model, device), scan, progress)
 
 
 def suggest_renal(
@@ -42,15 +42,23 @@ def suggest_renal(
 ) -> np.ndarray | None:
     """The renal level that the scan suggests, as a point on the axis of a mask from elsewhere."""
     try:
-        suggested_ras = segment(scan, model=model, device=device).renal_ras
+        with _within_memory():
+            return renal_point(*_find(scan.upright(), _model(model, device)), labels)
     except plausibility.AnatomyError:
         return None
-    if suggested_ras is None:
-        return None
-    points_ras = labels.to_ras(np.argwhere(labels.voxels)[:, ::-1])
-    level = np.abs(points_ras[:, 2] - suggested_ras[2]) <= labels.spacing_mm.max()
-    level &= np.linalg.norm(points_ras - suggested_ras, axis=1) < RENAL_REACH_MM / 2
-    return np.append(points_ras[level, :2].mean(axis=0), suggested_ras[2]) if level.any() else None
+
+
+@contextmanager
+def _within_memory() -> Iterator[None]:
+    try:
+        yield
+    except torch.cuda.OutOfMemoryError as error:
+        raise ShapeSegError("The graphics card ran out of memory; choose the device 'cpu'.") from error
+
+
+def _model(path: Path | None, device: str | None) -> AortaModel:
+    path = Path(path or shipped_model("aorta"))
+    return _load(path.resolve(), path.stat().st_mtime_ns if path.exists() else 0, pick_device(device))
 
 
 @lru_cache(maxsize=1)
@@ -60,17 +68,13 @@ def _load(path: Path, modified_ns: int, device: torch.device) -> AortaModel:
 
 def segment_with(model: AortaModel, scan: Volume, progress: Progress = silent) -> Segmentation:
     upright = scan.upright()
-    try:
-        progress(0.0, "Finding the aorta")
-        coarse = locate(upright, model)
-        check_orientation(upright, coarse, model)
-        found = plausibility.found_vessel(coarse)
-        fine = outline(upright, found, model, lambda done, step: progress(0.25 + 0.65 * done, step))
-    except torch.cuda.OutOfMemoryError as error:
-        raise ShapeSegError("The graphics card ran out of memory; choose the device 'cpu'.") from error
+    progress(0.0, "Finding the aorta")
+    coarse, found = _find(upright, model)
+    fine = outline(upright, found, model, lambda done, step: progress(0.25 + 0.65 * done, step))
     progress(0.9, "Drawing the wall on the scan")
     if isinstance(model.outliner, PaperNetwork):
-        parts = _parts(np.stack([_carried(coarse, part, fine).voxels for part in range(PARTS.start, PARTS.stop)]))
+        carried = [resample(coarse.channel(part), fine.grid) for part in range(PARTS.start, PARTS.stop)]
+        parts = _parts(to_array(torch.stack(carried)))
     else:
         parts = _parts(fine.outputs[PARTS])
         fine.outputs[VESSEL] = _calibrated(fine.outputs[VESSEL], parts)
@@ -78,13 +82,14 @@ def segment_with(model: AortaModel, scan: Volume, progress: Progress = silent) -
     aorta = vessel & (parts == AORTA)
     if aorta.sum() * fine.channel(VESSEL).voxel_mm3 / 1000 < plausibility.MIN_PIECE_ML:
         raise plausibility.NoAortaError
-    # The locator sees the kidneys, so a sac misleads it less than it does the outliner.
-    renal_ras = _renal_point(_carried(coarse, RENAL, fine), aorta)
+    renal_ras = renal_point(coarse, found, Volume(aorta, fine.grid.ijk_to_ras))
     return Segmentation(_on_grid_of(scan, fine, vessel, parts), renal_ras, warnings)
 
 
-def _carried(coarse: Prediction, channel: int, fine: Prediction) -> Volume:
-    return Volume(to_array(resample(coarse.channel(channel), fine.grid)), fine.grid.ijk_to_ras)
+def _find(upright: Volume, model: AortaModel) -> tuple[Prediction, Volume]:
+    coarse = locate(upright, model)
+    check_orientation(upright, coarse, model)
+    return coarse, plausibility.found_vessel(coarse)
 
 
 def _parts(logits: np.ndarray) -> np.ndarray:
@@ -116,18 +121,3 @@ def _on_grid_of(scan: Volume, fine: Prediction, vessel: np.ndarray, parts: np.nd
         nearest = (inside_kji @ matrix.T + offset).round().astype(int).clip(0, np.array(parts.shape) - 1)
         slab.voxels[tuple(inside_kji.T)] = parts[tuple(nearest.T)]
     return labels
-
-
-def _renal_point(heights: Volume, aorta: np.ndarray) -> np.ndarray | None:
-    """Each slice near the renals says how far above them it lies; the level is the median of their votes."""
-    slices = np.flatnonzero(aorta.any(axis=(1, 2)))
-    above = np.array([heights.voxels[k][aorta[k]].mean() for k in slices])
-    votes = np.abs(above) < RENAL_VOTES_WITHIN
-    if not votes.any():
-        return None
-    slice_mm = heights.spacing_mm[2]
-    level = np.median(slices[votes] - above[votes] * RENAL_REACH_MM / slice_mm)
-    if min(level - slices[0], slices[-1] - level) * slice_mm < RENAL_CLEARANCE_MM:
-        return None
-    j, i = np.argwhere(aorta[slices[np.abs(slices - level).argmin()]]).mean(axis=0)
-    return heights.to_ras([i, j, level])
