@@ -42,3 +42,26 @@ def test_a_box_past_the_scan_repeats_its_edge():
     scan = Volume(np.arange(27.0).reshape(3, 3, 3), np.eye(4))
     box = Grid.of(scan).box(np.array([-40, 0, 0]), np.array([50, 3, 3]))
     np.testing.assert_allclose(to_array(resample(scan, box)), np.pad(scan.voxels, ((40, 47), (0, 0), (0, 0)), "edge"))
+
+
+def turned_about_x(degrees, spacing_mm):
+    ijk_to_ras = np.eye(4)
+    ijk_to_ras[:3, :3] = Rotation.from_euler("x", degrees, degrees=True).as_matrix() * spacing_mm
+    return ijk_to_ras
+
+
+def test_thin_oblique_slices_are_averaged_too():
+    noise = np.random.default_rng(0).normal(0, 30, (120, 60, 12))
+    straight, oblique = (
+        to_array(resample(scan, Grid.covering(scan, np.array([1, 1, 2]))))[12:-12, 25:-25].std()
+        for scan in (Volume(noise, turned_about_x(degrees, [1, 1, 0.5])) for degrees in (0, 20))
+    )
+    assert oblique == pytest.approx(straight, rel=0.2)
+
+
+def test_thick_oblique_slices_keep_their_contrast():
+    grid = Grid((40, 60, 6), turned_about_x(20, [1, 1, 4]))
+    scan = Volume(np.sin(slope_on(grid) / 5), grid.ijk_to_ras)
+    inner = Grid.covering(scan, 1.0).box(np.array([60, 45, 2]), np.array([110, 65, 4]))
+    # Plain linear interpolation keeps 92%.
+    assert to_array(resample(scan, inner)).std() == pytest.approx(np.sin(slope_on(inner) / 5).std(), rel=0.02)

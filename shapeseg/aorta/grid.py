@@ -1,10 +1,11 @@
 """The grids that the networks work on, and resampling between them and a scan."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
 import torch
-from scipy import ndimage
+from torch.nn import functional
 
 from shapeseg.tensors import to_tensor
 from shapeseg.volume import Volume
@@ -12,6 +13,8 @@ from shapeseg.volume import Volume
 MAX_TILT_DEG = 10.0  # the networks are trained past this, so such a scan is read along its own axes
 PARALLEL_TOLERANCE = 1e-6
 SLAB_SLICES = 32
+# Cancels the mean blur of linear interpolation, a variance of a sixth of a voxel squared.
+SHARPENING = (-1 / 12, 14 / 12, -1 / 12)
 
 
 @dataclass(frozen=True, eq=False)
@@ -81,17 +84,44 @@ def resample(
         last = min(first + SLAB_SLICES, target.shape[0])
         slab = target.box(np.array([first, 0, 0]), np.array([last, *target.shape[1:]]))
         matrix, _ = slab.kji_in(Grid.of(source))
-        part = source.crop(slab.bounds_in(Grid.of(source), reach=np.abs(matrix).max(axis=1)))
+        parallel = np.abs(matrix - np.diag(matrix.diagonal())).max() < PARALLEL_TOLERANCE
+        part = source.crop(slab.bounds_in(Grid.of(source), reach=np.abs(matrix).max(axis=1) + (not parallel)))
         _, offset = slab.kji_in(Grid.of(part))
-        values = part.voxels.astype(np.float32, order="C")
-        if np.abs(matrix - np.diag(matrix.diagonal())).max() < PARALLEL_TOLERANCE:
-            result[first:last] = _along_axes(to_tensor(values, device).clamp_(*window), slab, matrix.diagonal(), offset)
+        values = to_tensor(part.voxels.astype(np.float32, order="C"), device).clamp_(*window)
+        if parallel:
+            result[first:last] = _along_axes(values, slab, matrix.diagonal(), offset)
         else:
-            oblique = ndimage.affine_transform(
-                values.clip(*window), matrix, offset, slab.shape, order=1, mode="nearest"
-            )
-            result[first:last] = to_tensor(oblique, device)
+            result[first:last] = _obliquely(values, slab, matrix, offset).clamp_(*window)
     return result
+
+
+def _obliquely(values: torch.Tensor, target: Grid, matrix: np.ndarray, offset: np.ndarray) -> torch.Tensor:
+    """Each of the source's axes is first averaged if the target is coarser, or sharpened if the target cuts it."""
+    for axis, steps in enumerate(np.abs(matrix)):
+        if steps.max() > 1.01:
+            reach = int(np.ceil((steps.max() - 1) / 2))
+            values = _filtered(values, axis, _triangle_weights(1, 2 * reach + 1, steps.max(), reach)[0].tolist())
+        elif np.count_nonzero(steps > PARALLEL_TOLERANCE) > 1:
+            values = _filtered(values, axis, SHARPENING)
+    # grid_sample wants (x, y, z), from -1 to 1 between the source's outer faces.
+    scale = 2 / np.array(values.shape)
+    k, j, i = (
+        to_tensor((np.outer(np.arange(count), step * scale)[:, ::-1]).astype(np.float32), values.device)
+        for count, step in zip(target.shape, matrix.T, strict=True)
+    )
+    start = to_tensor(((offset + 0.5) * scale - 1)[::-1].astype(np.float32), values.device)
+    places = (start + k)[:, None, None] + j[:, None] + i
+    return functional.grid_sample(values[None, None], places[None], padding_mode="border", align_corners=False)[0, 0]
+
+
+def _filtered(values: torch.Tensor, axis: int, taps: Sequence[float]) -> torch.Tensor:
+    size, reach = values.shape[axis], len(taps) // 2
+    ends = values.narrow(axis, 0, 1), values.narrow(axis, size - 1, 1)
+    padded = torch.cat([*[ends[0]] * reach, values, *[ends[1]] * reach], axis)
+    total = torch.zeros_like(values)
+    for shift, tap in enumerate(taps):
+        total.add_(padded.narrow(axis, shift, size), alpha=tap)
+    return total
 
 
 def _along_axes(values: torch.Tensor, target: Grid, steps: np.ndarray, offsets: np.ndarray) -> torch.Tensor:
