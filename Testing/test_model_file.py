@@ -1,5 +1,8 @@
+import json
+
 import pytest
 import torch
+from safetensors.torch import save_file
 
 from shapeseg.errors import ShapeSegError
 from shapeseg.model_file import load_model, read_tensors, save_model, shipped_model, write_tensors
@@ -21,6 +24,12 @@ def test_a_model_is_rebuilt_from_its_own_header(a_model):
     assert torch.equal(load(a_model).weight, read_tensors(a_model)[0]["weight"].float())
 
 
+def test_a_model_without_a_checksum_still_loads(a_model):
+    tensors, header = read_tensors(a_model)
+    save_file(tensors, a_model, {key: json.dumps(value) for key, value in header.items()})
+    assert torch.equal(load(a_model).bias, tensors["bias"])
+
+
 def test_a_model_for_the_other_job_is_named_as_such(a_model):
     with pytest.raises(ShapeSegError, match="for the aorta, not for the chest"):
         load(a_model, "chest")
@@ -31,6 +40,7 @@ def test_a_model_for_the_other_job_is_named_as_such(a_model):
     [
         (lambda path, tensors, header: path.unlink(), "does not exist"),
         (lambda path, tensors, header: path.write_bytes(path.read_bytes()[:-9]), "damaged"),
+        (lambda path, tensors, header: path.write_bytes(path.read_bytes()[:-3] + b"abc"), "damaged"),
         (lambda path, tensors, header: torch.save(tensors, path), "not a ShapeSeg model"),
         (lambda path, tensors, header: write_tensors(path, tensors, {}), "not a ShapeSeg model"),
         (lambda path, tensors, header: write_tensors(path, tensors, header | {"format_version": 2}), "newer"),

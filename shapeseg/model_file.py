@@ -1,6 +1,7 @@
 """A model on disk: one safetensors file whose metadata says how to rebuild and feed it."""
 
 import json
+import zlib
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any, TypeVar
@@ -10,8 +11,10 @@ from safetensors import SafetensorError, safe_open
 from safetensors.torch import save
 
 from shapeseg.errors import ShapeSegError
+from shapeseg.tensors import to_array
 
 FORMAT_VERSION = 1
+_CHECKSUM = "crc32"
 Network = TypeVar("Network", bound=torch.nn.Module)
 
 
@@ -23,6 +26,7 @@ def write_tensors(path: Path, tensors: dict[str, torch.Tensor], header: dict[str
     """Each header value is stored as JSON. A kill leaves the earlier file whole."""
     partial = path.with_name(path.name + ".partial")
     packed = {name: tensor.detach().cpu().contiguous() for name, tensor in tensors.items()}
+    header = {**header, _CHECKSUM: _checksum(packed)}
     partial.write_bytes(save(packed, metadata={key: json.dumps(value) for key, value in header.items()}))
     partial.replace(path)
 
@@ -31,7 +35,18 @@ def read_tensors(path: Path) -> tuple[dict[str, torch.Tensor], dict[str, Any]]:
     with safe_open(path, framework="pt") as file:
         header = {key: json.loads(text) for key, text in (file.metadata() or {}).items()}
         # Copies, since these map the file, which a later save replaces.
-        return {name: file.get_tensor(name).clone() for name in file.keys()}, header  # noqa: SIM118
+        tensors = {name: file.get_tensor(name).clone() for name in file.keys()}  # noqa: SIM118
+    # Files of the first release have none.
+    if header.pop(_CHECKSUM, None) not in (None, _checksum(tensors)):
+        raise SafetensorError("the tensors fail their checksum")
+    return tensors, header
+
+
+def _checksum(tensors: dict[str, torch.Tensor]) -> int:
+    total = 0
+    for name in sorted(tensors):
+        total = zlib.crc32(to_array(tensors[name].float()).tobytes(), total)
+    return total
 
 
 def save_model(
