@@ -1,6 +1,7 @@
 """Imports point one way: modules → shapeseg_slicer → shapeseg, and Training → shapeseg."""
 
 import ast
+import re
 import subprocess
 import sys
 from pathlib import Path
@@ -47,3 +48,8 @@ def test_reading_measuring_and_writing_need_no_torch():
         subprocess.run([sys.executable, "-c", f"import sys, {modules}; sys.exit('torch' in sys.modules)"]).returncode
         == 0
     )
+
+
+def test_no_array_reaches_torch_by_a_way_that_torch_2_2_and_numpy_2_lack():
+    sources = [path for folder in ("shapeseg", "Training") for path in (ROOT / folder).rglob("*.py")]
+    assert [path.name for path in sources if re.search(r"\.numpy\(|from_numpy", path.read_text("utf-8"))] == []

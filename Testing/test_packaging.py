@@ -15,6 +15,10 @@ from build_extension import ROOT, ask_cmake, build
 MODULES = ("AortaMA", "ChestShapeRegression")
 SHIPPED = ("shapeseg", "shapeseg_slicer", "Training", *MODULES)
 IN_ARCHIVE = "ShapeSeg/lib/Slicer-5.12/qt-scripted-modules"
+OFFLINE = (
+    "import os, runpy, sys; online = ('socket.connect', 'socket.getaddrinfo', 'socket.sendto');"
+    "sys.addaudithook(lambda event, _: event in online and os._exit(9)); runpy.run_module('shapeseg')"
+)
 
 
 @pytest.fixture(scope="module")
@@ -79,7 +83,7 @@ def test_the_catalog_entry_agrees_with_cmake():
         assert (ROOT / url.split("/main/")[1]).is_file()
 
 
-def test_the_wheel_runs_both_jobs(checkout, tmp_path):
+def test_the_wheel_runs_both_jobs_offline(checkout, tmp_path):
     source = shutil.copytree(checkout, tmp_path / "source")
     script = "import setuptools.build_meta as backend; backend.build_wheel('..')"
     subprocess.run([sys.executable, "-c", script], cwd=source, check=True, capture_output=True)
@@ -89,7 +93,7 @@ def test_the_wheel_runs_both_jobs(checkout, tmp_path):
         assert {path.relative_to(checkout).as_posix() for path in files_in(checkout, "shapeseg")} <= {*wheel.namelist()}
     assert Path(run_from(site, "-c", "import shapeseg; print(shapeseg.__file__)")).is_relative_to(site)
 
-    printed = run_from(site, "-m", "shapeseg", "demo", "-o", "demo")
+    printed = run_from(site, "-c", OFFLINE, "demo", "-o", "demo")
     aorta, chest = (
         json.loads((tmp_path / "demo" / job / "measurements.json").read_text()) for job in ("aorta", "chest")
     )

@@ -3,6 +3,7 @@
 import argparse
 import atexit
 import gc
+import glob
 import json
 import math
 import os
@@ -49,9 +50,17 @@ def _parse(argv: Sequence[str]) -> argparse.Namespace:
     # argparse would take the point in "--renal -8,40,-210" for an option.
     words = iter(argv)
     arguments = parser.parse_args([f"{word}={next(words, '')}" if word == "--renal" else word for word in words])
+    if "inputs" in arguments:
+        arguments.inputs = [match for path in arguments.inputs for match in _matches(path)]
     if arguments.command == "aorta" and len(arguments.inputs) > 1 and (arguments.mask or arguments.renal):
         parser.error("--mask and --renal belong to one scan, but several were given")
     return arguments
+
+
+def _matches(path: Path) -> list[Path]:
+    """Windows' shells leave "scans/*.nii" for the program to expand."""
+    found = [] if os.path.lexists(path) else glob.glob(str(path).replace("[", "[[]"))  # noqa: PTH207
+    return sorted(map(Path, found)) or [path]
 
 
 def _parser() -> argparse.ArgumentParser:

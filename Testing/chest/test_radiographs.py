@@ -14,6 +14,8 @@ from shapeseg.chest.phantom import chest_phantom
 from shapeseg.chest.working_image import working_image
 from shapeseg.io.radiograph import read_film
 from shapeseg.io.radiograph_dicom import read_header
+from shapeseg.io.radiograph_itk import film_from_image
+from shapeseg.jobs.chest import open_film
 
 # Oblong, so that swapped axes show.
 DEEP = np.ascontiguousarray(chest_phantom()[0].pixels[::4, 16:496:4])
@@ -72,6 +74,21 @@ def test_every_way_of_saving_a_film_gives_the_same_working_image(tmp_path, name)
 def test_a_tiffs_orientation_tag_neither_turns_nor_scrambles_it(tmp_path, orientation, compression):
     Image.fromarray(DEEP).save(tmp_path / "film.tif", tiffinfo={274: orientation}, compression=compression)
     assert np.array_equal(read_film(tmp_path / "film.tif").pixels, DEEP[::-1] if orientation == 4 else DEEP)
+
+
+@pytest.mark.parametrize("orientation", range(1, 9))
+def test_a_tagged_tiff_is_placed_on_the_picture_that_itk_shows(tmp_path, orientation):
+    Image.fromarray(GREY).save(path := tmp_path / "film.tif", tiffinfo={274: orientation}, dpi=(100, 150))
+    film, shown = open_film(path), film_from_image(sitk.ReadImage(path))
+    y, x = np.indices(GREY.shape).reshape(2, -1)
+    shown_x, shown_y, *_ = (
+        np.linalg.solve(shown.ijk_to_ras, film.ijk_to_ras @ [x, y, 0 * x, 0 * x + 1]).round().astype(int)
+    )
+    assert np.allclose(shown.pixels[shown_y, shown_x], film.pixels[y, x])
+
+
+def test_an_odd_number_of_bytes_is_not_taken_for_damage(tmp_path):
+    assert np.array_equal(read_film(write_dicom(tmp_path / "odd.dcm", GREY[1:, 1:])).pixels, GREY[1:, 1:])
 
 
 def test_padding_and_burnt_in_text_leave_the_working_image_alone():

@@ -3,23 +3,12 @@
 import numpy as np
 import pytest
 
-from ct_files import assert_same, compress, ct_slices, save, small_ct, write_dicom
+from ct_files import assert_same, small_ct
+from damage import CHECKSUMMED, FORMATS, clean, cut, scribbled
 from shapeseg import ShapeSegError
 from shapeseg.io.scan import read_scan
 
 CT = small_ct()
-FORMATS = [".nii", ".nii.gz", ".nrrd", "packed.nrrd", ".mha", "packed.mha", "dicom", "JPEG", "JPEG2000"]
-CHECKSUMMED = (".nii.gz", "packed.nrrd", "packed.mha")
-
-
-def clean(folder, form):
-    """What to read, and a file in it to damage."""
-    if "." in form:
-        return (save(CT, folder / f"ct{form}", compress=form in CHECKSUMMED),) * 2
-    slices = ct_slices(CT, PixelRepresentation=0)
-    write_dicom(folder, slices[:5] + slices[6:])
-    write_dicom(folder, [slices[5] if form == "dicom" else compress(slices[5], form)])
-    return folder, folder / "IM11"
 
 
 def damaged_readings(folder, form, damage, count):
@@ -31,19 +20,6 @@ def damaged_readings(folder, form, damage, count):
             yield read_scan(source)
         except ShapeSegError as error:
             yield str(error)
-
-
-def cut(content, rng):
-    return content[: rng.integers(len(content) - 1)]
-
-
-def scribbled(low, high):
-    def damage(content, rng):
-        for place in rng.integers(low, high or len(content), 3):
-            content[place] ^= rng.integers(1, 256)
-        return content
-
-    return damage
 
 
 @pytest.mark.parametrize("form", FORMATS)

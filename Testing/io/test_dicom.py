@@ -237,3 +237,54 @@ def test_end_slices_that_lost_their_header_are_not_dropped_silently(tmp_path):
     scan = read(tmp_path, slices)
     assert_same(scan.volume, CT.crop(np.s_[1:-1, :, :]))
     assert "2 damaged" in scan.warnings[0]
+
+
+def test_linked_folders_are_followed_once_and_never_upwards(tmp_path):
+    study, slices = tmp_path / "study", ct_slices(CT)
+    write_dicom(tmp_path / "another patient", ct_slices(small_ct(seed=1), series=3))
+    write_dicom(study, slices[:5])
+    links = {"rest": write_dicom(tmp_path / "store", slices[5:]), "itself": study, "up": tmp_path}
+    for name, target in links.items():
+        (study / name).symlink_to(target)
+    scan = read_scan(study)
+    assert_same(scan.volume, CT)
+    assert not scan.warnings
+
+
+def test_a_broken_link_to_an_end_slice_is_reported(tmp_path):
+    (write_dicom(tmp_path, ct_slices(CT)[1:]) / "first").symlink_to("gone")
+    assert "1 damaged" in read_scan(tmp_path).warnings[0]
+
+
+def test_a_series_uid_for_each_slice_still_gives_each_patients_series(tmp_path):
+    def anonymised(volume, **tags):
+        slices = ct_slices(volume, **tags)
+        for dataset in slices:
+            dataset.SeriesInstanceUID, dataset.StudyInstanceUID = uid.generate_uid(), uid.generate_uid()
+        return slices
+
+    scan = read(tmp_path, anonymised(CT))
+    assert_same(scan.volume, CT)
+    assert not scan.warnings
+    with pytest.raises(ShapeSegError, match="3 CT volumes"):
+        read(tmp_path, anonymised(small_ct(seed=1), series=3) + anonymised(moved(CT, 12), PatientID="another"))
+    assert_same(read_scan(tmp_path, series="3").volume, small_ct(seed=1))
+
+
+def test_a_disc_whose_names_are_shown_in_lower_case_is_read_from_its_index(tmp_path):
+    write_dicom(tmp_path / "images", ct_slices(CT))
+    (tmp_path / "dicomdir").write_bytes(bytes(128) + b"DICM")
+    assert_same(read_scan(tmp_path / "dicomdir").volume, CT)
+
+
+def test_deflated_files_read_as_plain_ones(tmp_path):
+    for dataset in (slices := ct_slices(CT)):
+        dataset.file_meta.TransferSyntaxUID = uid.DeflatedExplicitVRLittleEndian
+    assert_same(read(tmp_path, slices).volume, CT)
+
+
+def test_a_compression_without_a_decoder_is_not_called_damage(tmp_path):
+    for dataset in (slices := ct_slices(CT)):
+        compress(dataset, uid.RLELossless).file_meta.TransferSyntaxUID = uid.MPEG2MPML
+    with pytest.raises(ShapeSegError, match=r"can't be decoded \(MPEG2.*export it uncompressed"):
+        read(tmp_path, slices)

@@ -1,5 +1,6 @@
 import gc
 import gzip
+import os
 import struct
 
 import numpy as np
@@ -111,7 +112,7 @@ def test_a_sheared_nifti_keeps_its_shear(tmp_path, shear_mm):
         ((42, "<h", 31), "more voxels"),
         ((42, "<h", -5), "damaged"),
         ((42, "<3h", 9000, 9000, 9000), "too large"),
-        ((42, "<3h", 1024, 1024, 3000), "cut short"),
+        ((42, "<3h", 1024, 1024, 3000), "cut short|memory"),
         ((40, "<5h", 4, 32, 28, 6, 2), "4D"),
         ((40, "<h", 2), "2D"),
         ((70, "<h", 128), "colours"),
@@ -127,7 +128,7 @@ def test_a_wrong_nifti_header_is_refused_by_name(tmp_path, patch, cause):
     ("suffix", "before", "after", "cause"),
     [
         (".nrrd", b"sizes: 32 28 12", b"sizes: 9000 9000 9000", "too large"),
-        (".nrrd", b"sizes: 32 28 12", b"sizes: 1024 1024 3000", "cut short"),
+        (".nrrd", b"sizes: 32 28 12", b"sizes: 1024 1024 3000", "cut short|memory"),
         (".nrrd", b"sizes: 32 28 12", b"sizes: 31 28 12", "more voxels"),
         (".nrrd", b"(0,0,2.5)", b"(0,0,0)", "spacing|damaged"),
         (".nrrd", b"space", b"#pace", "how the patient lies"),
@@ -233,3 +234,24 @@ def test_a_folder_of_volumes_gets_advice(tmp_path):
     save(small_ct(), tmp_path / "ct.nii")
     with pytest.raises(ShapeSegError, match="files in it by name"):
         read_scan(tmp_path)
+
+
+@pytest.mark.parametrize(
+    ("name", "advice"), [("ct.nii (1).gz", r"must end in \.nii or"), ("study.ZIP", "unpack"), ("ct.tar.gz", "unpack")]
+)
+def test_a_packed_or_renamed_file_gets_advice_alone_or_in_its_folder(tmp_path, name, advice):
+    path = save(CT, tmp_path / "ct.nii.gz").rename(tmp_path / name)
+    for source in (path, tmp_path):
+        with pytest.raises(ShapeSegError, match=advice):
+            read_scan(source)
+
+
+@pytest.mark.parametrize(("saved", "named"), [(".nii.gz", ".nii"), (".nii", ".nii.gz")])
+def test_nifti_is_read_whether_or_not_its_name_says_that_it_is_packed(tmp_path, saved, named):
+    assert_same(read_scan(save(CT, tmp_path / f"a{saved}").rename(tmp_path / f"b{named}")).volume, CT)
+
+
+def test_a_scan_that_would_outgrow_the_memory_is_refused_from_its_header(tmp_path, monkeypatch):
+    monkeypatch.setattr(os, "sysconf", {"SC_PHYS_PAGES": 2**21, "SC_PAGE_SIZE": 4096}.get)
+    with pytest.raises(ShapeSegError, match=r"needs over 9\.4 GB of memory and this computer has 8\.6"):
+        read_scan(patched_nifti(tmp_path, (42, "<3h", 1024, 1024, 3000)))

@@ -1,12 +1,15 @@
 import os
+import resource
 import signal
+import struct
 import subprocess
 import sys
+from functools import partial
 
 import numpy as np
 import pytest
 
-from ct_files import save, small_ct
+from ct_files import ct_slices, save, small_ct, write_dicom
 from shapeseg.cli import main
 from shapeseg.volume import Volume
 
@@ -67,7 +70,32 @@ def test_a_wrong_model_or_device_is_named(shapeseg, drawn, tmp_path, option, cau
 def test_cancelling_is_one_line(tmp_path, stop):
     os.mkfifo(scan := tmp_path / "slow.nii")
     command = [sys.executable, "-m", "shapeseg", "aorta", scan, "--mask", scan, "-o", tmp_path / "out"]
-    with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as process, scan.open("wb"):
+    # A shell's background jobs ignore SIGINT, and so would this child.
+    heeding = partial(signal.signal, signal.SIGINT, signal.SIG_DFL)
+    with subprocess.Popen(command, stderr=subprocess.PIPE, text=True, preexec_fn=heeding) as process, scan.open("wb"):
         process.send_signal(stop)
         assert (process.communicate()[1], process.returncode) == ("shapeseg: Cancelled.\n", 1)
     assert not (tmp_path / "out").exists()
+
+
+def test_a_pattern_is_expanded_where_the_shell_left_it(shapeseg, tmp_path):
+    (folder := tmp_path / "site [1]").mkdir()
+    for name in ("a.nii", "b.nii", "c.txt"):
+        (folder / name).touch()
+    assert "2 of 2 inputs failed" in shapeseg("aorta", folder / "*.nii", "-o", tmp_path / "out").err
+    assert "*.mha' does not exist" in shapeseg("aorta", folder / "*.mha", "-o", tmp_path / "out").err
+
+
+@pytest.mark.parametrize("job", ["aorta", "chest"])
+def test_the_limits_hold_under_a_memory_cap(tmp_path, job):
+    source = write_dicom(tmp_path / "dicom", ct_slices(small_ct(), Rows=60_000, Columns=60_000, Modality="CR")) / "IM0"
+    if job == "aorta":
+        content = bytearray((source := save(small_ct(), tmp_path / "ct.nii")).read_bytes())
+        struct.pack_into("<3h", content, 42, 2000, 2000, 2000)
+        source.write_bytes(content)
+    cap = partial(resource.setrlimit, resource.RLIMIT_DATA, (10**9, 10**9))
+    command = [sys.executable, "-m", "shapeseg", job, source, "-o", tmp_path / "out"]
+    run = subprocess.run(
+        command, capture_output=True, text=True, preexec_fn=cap, env=os.environ | {"OMP_NUM_THREADS": "1"}
+    )
+    assert (run.returncode, "the limit is" in run.stderr) == (1, True), run.stderr

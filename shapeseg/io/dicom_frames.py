@@ -11,9 +11,8 @@ import pydicom
 from pydicom.dataset import Dataset
 from pydicom.uid import CTImageStorage
 
-from shapeseg.errors import ShapeSegError
+from shapeseg.io.listing import files_under
 
-MAX_FILES = 100_000
 _GROUPS = (
     "PlanePositionSequence",
     "PlaneOrientationSequence",
@@ -41,6 +40,8 @@ class Frame:
     series_uid: str
     series_number: str
     description: str
+    visit: str = field(repr=False)
+    """The patient's ID and the study's date."""
     shape: tuple[int, int]
     position_lps: np.ndarray
     axes_lps: np.ndarray
@@ -72,7 +73,7 @@ def survey(source: Path) -> Survey:
     """One file, or every file under a folder."""
     found = Survey()
     with warnings.catch_warnings(action="ignore"):
-        for path in _files_under(source) if source.is_dir() else [source]:
+        for path in files_under(source) if source.is_dir() else [source]:
             try:
                 if is_dicom(path):
                     dataset = read_dataset(path)
@@ -83,16 +84,6 @@ def survey(source: Path) -> Survey:
             except Exception:  # pydicom raises errors of every kind on a damaged header.
                 found.damaged.append(path)
     return found
-
-
-def _files_under(folder: Path) -> list[Path]:
-    files = []
-    for path in folder.rglob("*"):
-        if path.is_file():
-            files.append(path)
-        if len(files) > MAX_FILES:
-            raise ShapeSegError(f"'{folder.name}' holds more than {MAX_FILES:,} files; give the folder of one study.")
-    return sorted(files)
 
 
 def _frames_of(path: Path, dataset: Dataset) -> Iterator[Frame]:
@@ -118,6 +109,7 @@ def _frames_of(path: Path, dataset: Dataset) -> Iterator[Frame]:
             series_uid=str(tags["SeriesInstanceUID"]),
             series_number=str(tags["SeriesNumber"] or 0),
             description=str(tags["SeriesDescription"] or ""),
+            visit=f"{tags['PatientID']} {tags['StudyDate']}",
             shape=(int(dataset.Rows), int(dataset.Columns)),
             position_lps=position_lps,
             axes_lps=directions * [[column_mm], [row_mm]],

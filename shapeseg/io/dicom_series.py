@@ -1,7 +1,7 @@
 """From loose slices to the stacks that are CT volumes, and the choice of one."""
 
 from collections import Counter, defaultdict
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import groupby
 
 import numpy as np
@@ -35,6 +35,11 @@ def depths_mm(frames: list[Frame]) -> np.ndarray:
 
 def find_stacks(frames: list[Frame]) -> list[Stack]:
     """A stack's id is its series number, with .1, .2 and so on where several share one."""
+    # Some anonymisers and exporters make up a series UID for each file.
+    return _stacks(frames) or _stacks([replace(frame, series_uid=frame.visit + frame.description) for frame in frames])
+
+
+def _stacks(frames: list[Frame]) -> list[Stack]:
     # A file copied twice is one slice. Some anonymisers give every slice the same UID.
     unique = {(frame.uid, frame.series_uid, frame.index, frame.passes, *frame.position_lps): frame for frame in frames}
     parts = [

@@ -1,8 +1,11 @@
 """A DICOM folder or multi-frame file as one volume on an even grid."""
 
+import os
 from collections import defaultdict
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
+from warnings import catch_warnings
 
 import numpy as np
 from pydicom.dataset import Dataset
@@ -13,14 +16,15 @@ from shapeseg.io.dicom_pixels import read_stored
 from shapeseg.io.dicom_series import MIN_SLICES, choose_stack, depths_mm, find_stacks
 from shapeseg.io.hounsfield import AIR_HU, to_int16
 from shapeseg.io.itk import LPS_TO_RAS
-from shapeseg.io.limits import check_grid, check_shape, cut_short
-from shapeseg.io.volume_file import volume_suffix
+from shapeseg.io.limits import check_grid, check_memory, check_shape, cut_short
+from shapeseg.io.volume_file import naming_advice, volume_suffix
 from shapeseg.volume import Volume
 
 MAX_GAP_MM = 10.5
 # Headers round positions, some to a tenth of a millimetre.
 _POSITION_TOLERANCE_MM = 0.15
 _DENSEST_BONE_HU = 2000
+_MAX_DECODERS = 8
 
 
 @dataclass(frozen=True, eq=False)
@@ -40,6 +44,7 @@ def read_dicom(source: Path, series: str | None, subject: str) -> DicomVolume:
     places_k = _places_on_grid(frames, subject)
     size_ijk = (*frames[0].shape[::-1], round(places_k[-1]) + 1)
     check_shape(size_ijk, 1, subject)
+    check_memory(size_ijk, np.dtype(np.int16), subject)
     ijk_to_lps = np.eye(4)
     step_lps = (frames[-1].position_lps - frames[0].position_lps) / places_k[-1]
     ijk_to_lps[:3] = np.column_stack([*frames[0].axes_lps, step_lps, frames[0].position_lps])
@@ -75,9 +80,10 @@ def _why_no_volume(source: Path, found: Survey) -> str:
         return f"is not a CT: its DICOM modality is {', '.join(sorted(found.other_modalities))}."
     if not source.is_dir():
         return "is damaged or is not part of a CT volume."
-    return "holds no DICOM slices of a CT volume" + (
-        "; give the NIfTI, NRRD or MetaImage files in it by name." if any(map(volume_suffix, source.iterdir())) else "."
-    )
+    inside = sorted(source.iterdir())
+    if any(map(volume_suffix, inside)):
+        return "holds no DICOM slices of a CT volume; give the NIfTI, NRRD or MetaImage files in it by name."
+    return f"holds no DICOM slices of a CT volume{next(filter(None, map(naming_advice, inside)), '')}."
 
 
 def _places_on_grid(frames: list[Frame], subject: str) -> np.ndarray:
@@ -101,12 +107,17 @@ def _read_slices(frames: list[Frame]) -> np.ndarray:
     for k, frame in enumerate(frames):
         by_file[frame.path].append(k)
     voxels = np.empty((len(frames), *frames[0].shape), np.int16)
-    for path, places in by_file.items():
+
+    def read(path: Path) -> None:
         stored, dataset = read_stored(path)
-        for k in places:
+        for k in by_file[path]:
             if frames[k].index >= len(stored):
                 raise cut_short(f"'{path.name}'")
             voxels[k] = _hounsfield(stored[frames[k].index], frames[k].rescale, dataset)
+
+    # Decoding releases the interpreter's lock. The warnings' filters belong to all threads, so they are set here.
+    with catch_warnings(action="ignore"), ThreadPoolExecutor(min(_MAX_DECODERS, os.cpu_count() or 1)) as pool:
+        list(pool.map(read, by_file))
     return voxels
 
 

@@ -1,5 +1,6 @@
 """What a volume's header may claim. These checks run before any voxel is read."""
 
+import os
 from collections.abc import Sequence
 from math import prod
 
@@ -31,6 +32,18 @@ def check_shape(size_ijk: Sequence[int], components: int, subject: str) -> None:
             f"{subject} is too large ({size}): the limit is {MAX_VOXELS:,} voxels "
             f"and {MAX_VOXELS_PER_AXIS:,} along an axis."
         )
+
+
+def check_memory(shape: Sequence[int], dtype: np.dtype, subject: str) -> None:
+    """A scan and its mask that outgrow the memory would swap for hours. Windows refuses the allocation itself."""
+    if hasattr(os, "sysconf"):
+        needed_gb = prod(shape) * (dtype.itemsize + 1) / 1e9
+        installed_gb = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE") / 1e9
+        if needed_gb > installed_gb:
+            raise ShapeSegError(
+                f"{subject} needs over {needed_gb:.1f} GB of memory and this computer has {installed_gb:.1f}; "
+                "crop it or use thicker slices."
+            )
 
 
 def check_spacing(spacing_mm: np.ndarray, subject: str) -> None:

@@ -4,8 +4,8 @@ ITK's reader takes a cut or corrupt file for a whole one, and turns NaN into 0 a
 only places the grid, as it does in Slicer, and the voxels are read here.
 """
 
-from io import BufferedIOBase
 from pathlib import Path
+from tempfile import TemporaryDirectory
 
 import numpy as np
 
@@ -41,10 +41,11 @@ def read_nifti(path: Path) -> Volume:
     with path.open("rb") as file:
         # Browsers unpack a download and keep its name.
         stream = inflated(file) if file.peek().startswith(_GZIP_MAGIC) else file
-        header = _read_header(stream, subject)
+        raw = stream.read(_HEADER.itemsize).ljust(_HEADER.itemsize, b"\0")
+        header = _parse(raw, subject)
         size_ijk = header["dim"][1 : header["dim"][0] + 1].tolist()
         check_shape(size_ijk, 1, subject)
-        ijk_to_ras = _place(path, header, subject)
+        ijk_to_ras = _place(header, raw, subject)
         check_grid(size_ijk, ijk_to_ras, subject)
         stored = np.dtype(_VOXEL_TYPES[header["datatype"]]).newbyteorder(header.dtype["datatype"].byteorder)
         slope, intercept = np.nan_to_num([header["scl_slope"], header["scl_inter"]], posinf=0, neginf=0)
@@ -53,8 +54,7 @@ def read_nifti(path: Path) -> Volume:
     return Volume(voxels, ijk_to_ras)
 
 
-def _read_header(file: BufferedIOBase, subject: str) -> np.void:
-    raw = file.read(_HEADER.itemsize).ljust(_HEADER.itemsize, b"\0")
+def _parse(raw: bytes, subject: str) -> np.void:
     for byte_order in (_HEADER, _HEADER.newbyteorder()):
         header = np.frombuffer(raw, byte_order)[0]
         if header["sizeof_hdr"] == _HEADER.itemsize and header["magic"] == b"n+1" and 348 <= header["vox_offset"] < 1e8:
@@ -64,7 +64,7 @@ def _read_header(file: BufferedIOBase, subject: str) -> np.void:
     raise ShapeSegError(f"{subject} is damaged or is not a NIfTI-1 file.")
 
 
-def _place(path: Path, header: np.void, subject: str) -> np.ndarray:
+def _place(header: np.void, raw: bytes, subject: str) -> np.ndarray:
     mm_per_unit = _MM_PER_UNIT.get(header["xyzt_units"] & 7, 1.0)
     spacing_mm = np.abs(header["pixdim"][1:4].astype(float)) * mm_per_unit
     check_spacing(spacing_mm, subject)
@@ -81,4 +81,7 @@ def _place(path: Path, header: np.void, subject: str) -> np.ndarray:
             )
     elif header["qform_code"] <= 0:
         raise ShapeSegError(f"{subject} does not say how the patient lies: it has neither a qform nor an sform.")
-    return ijk_to_ras_of(read_information(path, "NiftiImageIO"))
+    # ITK would take the file's name for proof of whether it is packed.
+    with TemporaryDirectory() as folder:
+        (path := Path(folder, "header.nii")).write_bytes(raw + bytes(4))
+        return ijk_to_ras_of(read_information(path, "NiftiImageIO"))

@@ -1,12 +1,14 @@
 """Reading a radiograph from PNG, JPEG, TIFF, DICOM or a SimpleITK image. Pictures need neither ITK nor pydicom."""
 
 import warnings
+from contextlib import suppress
 from os import PathLike
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 import numpy as np
 from PIL import ExifTags, Image, ImageSequence
+from PIL.TiffImagePlugin import TiffImageFile
 
 from shapeseg.chest.film import MAX_PIXELS, Film, check_size, make_film, volume_refusal
 from shapeseg.errors import ShapeSegError
@@ -53,6 +55,13 @@ def read_film(source: "str | PathLike[str] | sitk.Image") -> Film:
     return read_slice(path) if volume_suffix(path) else read_dicom_film(path)
 
 
+def tiff_orientation(path: Path) -> int:
+    """1 for a file of any other format."""
+    with warnings.catch_warnings(action="ignore"), suppress(SyntaxError), TiffImageFile(path) as picture:
+        return int(picture.tag_v2.get(ExifTags.Base.Orientation, 1))
+    return 1
+
+
 def _read_picture(path: Path) -> np.ndarray:
     try:
         # Given a path, Pillow maps the file into memory, which scrambles an oblong TIFF that is tagged as turned.
@@ -68,12 +77,12 @@ def _read_picture(path: Path) -> np.ndarray:
                 if (pages := sum(page.size == size for page in ImageSequence.Iterator(picture))) > 1:
                     raise volume_refusal(pages)
                 picture.seek(0)
-                undo = _UNDO_ORIENTATION.get(picture.getexif().get(ExifTags.Base.Orientation, 1))
+                undo = _UNDO_ORIENTATION.get(tiff_orientation(path))
             deep_colour = picture.mode in ("RGB", "RGBA") and ";16" in str(picture.tile[0].args)
             direct = picture.mode in ("L", "LA", "RGB", "RGBA", "F") or picture.mode.startswith("I")
             decoded = picture if direct else picture.convert("RGB")
             pixels = np.asarray(decoded if undo is None else decoded.transpose(undo))
-        if deep_colour:
+        if deep_colour and undo is None:
             # Pillow keeps the high byte only, which leaves a 12-bit film 16 greys.
             from shapeseg.io.radiograph_itk import read_pixels
 

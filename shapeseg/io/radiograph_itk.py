@@ -10,8 +10,12 @@ import SimpleITK as sitk
 from shapeseg.chest.film import Film, check_size, make_film, volume_refusal
 from shapeseg.errors import ShapeSegError
 from shapeseg.io.itk import LPS_TO_RAS, view_pixels
-from shapeseg.io.radiograph_dicom import header_from_text
+from shapeseg.io.radiograph import tiff_orientation
+from shapeseg.io.radiograph_header import TAGS, interpret
 from shapeseg.io.volume_file import reading
+
+# By a TIFF's orientation tag, the axes (0 is x) along which ITK's picture runs against ours. ITK never turns one.
+_FLIPPED_BY_ITK = {2: (0,), 3: (0, 1), 6: (0,), 7: (0, 1), 8: (1,)}
 
 
 def film_from_image(image: sitk.Image) -> Film:
@@ -19,7 +23,8 @@ def film_from_image(image: sitk.Image) -> Film:
     if not isinstance(image, sitk.Image):
         raise ShapeSegError(f"A radiograph must be a path or a SimpleITK image, not {type(image).__name__}.")
     width, height = (image.GetSize()[axis] for axis in _plane(image))
-    header = header_from_text({key: image.GetMetaData(key) for key in image.GetMetaDataKeys()}, (height, width))
+    texts = {keyword: image.GetMetaData(key) if image.HasMetaDataKey(key) else "" for keyword, key in TAGS.items()}
+    header = interpret(texts, (height, width))
     film = make_film(view_pixels(image).reshape(height, width, -1), **header._asdict())
     return replace(film, ijk_to_ras=_placement(image))
 
@@ -43,9 +48,13 @@ def read_pixels(path: Path, image_io: str) -> np.ndarray:
 def placed_as_in_slicer(film: Film, path: Path) -> Film:
     """The film where Slicer would put its file. One that Slicer can't open stays as it is."""
     try:
-        return replace(film, ijk_to_ras=_placement(_opened(path)))
+        ijk_to_ras = _placement(_opened(path))
     except (RuntimeError, ShapeSegError):
         return film
+    flips = np.eye(4)
+    for axis in _FLIPPED_BY_ITK.get(tiff_orientation(path), ()):
+        flips[axis, [axis, 3]] = -1, film.pixels.shape[1 - axis] - 1
+    return replace(film, ijk_to_ras=ijk_to_ras @ flips)
 
 
 def _opened(path: Path) -> sitk.ImageFileReader:

@@ -12,7 +12,7 @@ from shapeseg.errors import ShapeSegError
 from shapeseg.io.hounsfield import AIR_HU, to_int16, why_not_hounsfield
 from shapeseg.io.itk import to_volume
 from shapeseg.io.limits import check_grid, check_shape
-from shapeseg.io.volume_file import read_volume, reading, volume_suffix
+from shapeseg.io.volume_file import naming_advice, read_volume, reading, volume_suffix
 from shapeseg.volume import Volume
 
 if TYPE_CHECKING:
@@ -55,9 +55,10 @@ def open_scan(source: ImageSource, *, series: str | None = None) -> Scan:
 
     with reading(path):
         if not path.is_dir() and not is_dicom(path):
-            advice = "; unpack it and give the folder" * (path.suffix.lower() == ".zip")
+            advice = naming_advice(path)
             raise ShapeSegError(f"{subject} is not a 3D CT volume in NIfTI, NRRD, MetaImage or DICOM format{advice}.")
-        dicom = read_dicom(path.parent if path.name == "DICOMDIR" else path, series, subject)
+        is_index = path.is_file() and path.name.upper() == "DICOMDIR"
+        dicom = read_dicom(path.parent if is_index else path, series, subject)
     return Scan(dicom.volume, subject, dicom.warnings, tuple(dicom.frames))
 
 

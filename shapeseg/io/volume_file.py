@@ -12,10 +12,19 @@ from shapeseg.io.text_header import read_with_text_header
 from shapeseg.volume import Volume
 
 _NIFTI, _TEXT_HEADER = (".nii", ".nii.gz"), (".nrrd", ".nhdr", ".mha", ".mhd")
+_ARCHIVES = (".zip", ".7z", ".rar", ".tar", ".tgz", ".gz", ".bz2", ".xz", ".iso")
 
 
 def volume_suffix(path: Path) -> str | None:
     return next((suffix for suffix in (*_NIFTI, *_TEXT_HEADER) if path.name.lower().endswith(suffix)), None)
+
+
+def naming_advice(path: Path) -> str:
+    """What to add to the refusal of a file whose name shows it to be packed or renamed."""
+    name = path.name.lower()
+    if ".nii" in name:
+        return f"; if '{path.name}' is NIfTI, its name must end in .nii or .nii.gz"
+    return f"; unpack '{path.name}' first" if name.endswith(_ARCHIVES) else ""
 
 
 def read_volume(path: Path | str) -> Volume:
@@ -30,7 +39,7 @@ def read_with_metadata(path: Path, *, layered: bool = False) -> tuple[Volume, di
             return read_nifti(path), {}
         if volume_suffix(path) in _TEXT_HEADER:
             return read_with_text_header(path, layered=layered)
-    raise ShapeSegError(f"'{path.name}' is not a NIfTI, NRRD or MetaImage file.")
+    raise ShapeSegError(f"'{path.name}' is not a NIfTI, NRRD or MetaImage file{naming_advice(path)}.")
 
 
 @contextmanager

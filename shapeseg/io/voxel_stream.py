@@ -8,6 +8,7 @@ from typing import Any, BinaryIO
 import numpy as np
 
 from shapeseg.errors import ShapeSegError
+from shapeseg.io.limits import check_memory
 
 _CHUNK_BYTES = 1 << 18
 _GZIP_OR_ZLIB = 32 + zlib.MAX_WBITS
@@ -45,8 +46,9 @@ def read_voxels(
 ) -> np.ndarray:
     """Slice by slice, so that no second copy of the scan is ever held."""
     scaled = rescale != (1, 0)
-    voxels = np.empty(shape, np.float32 if scaled or stored.itemsize > 2 else stored.newbyteorder("="))
-    buffer = np.empty(shape[1:], stored)
+    held = np.dtype(np.float32) if scaled or stored.itemsize > 2 else stored.newbyteorder("=")
+    check_memory(shape, held, subject)
+    voxels, buffer = np.empty(shape, held), np.empty(shape[1:], stored)
     with np.errstate(all="ignore"):
         for plane in voxels:
             if stream.readinto(buffer.view(np.uint8).data) < buffer.nbytes:

@@ -87,9 +87,9 @@ def segment_aorta(
     return AortaResult(found.labels, scan, found.renal_ras, (*scan.warnings, *found.warnings), automatic=True)
 
 
-def adopt_mask(mask: ImageSource, scan: ImageSource, *, series: str | None = None) -> AortaResult:
+def adopt_mask(mask: ImageSource, scan: ImageSource | Scan) -> AortaResult:
     """Someone else's mask, on the scan's grid. Its shape can be measured even if the scan is no CT."""
-    opened = open_scan(scan, series=series)
+    opened = scan if isinstance(scan, Scan) else open_scan(scan)
     labels, warnings = onto_grid(read_mask(mask), opened.volume)
     if reason := why_not_hounsfield(opened.volume.voxels):
         return AortaResult(labels, warnings=(*opened.warnings, *warnings, f"{_MASK_ALONE} {reason}"))

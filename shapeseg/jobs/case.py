@@ -1,17 +1,23 @@
 """One input to one folder of results, as the command line and cohorts run it."""
 
 from collections.abc import Callable, Mapping
-from concurrent.futures import ThreadPoolExecutor, wait
+from concurrent.futures import Future, ThreadPoolExecutor, wait
 from dataclasses import dataclass
+from functools import partial
 from importlib import import_module
 from pathlib import Path
-from typing import Literal
+from typing import TYPE_CHECKING, Any, Literal
 
 from shapeseg.errors import ShapeSegError
 from shapeseg.io.folder import staged
 from shapeseg.progress import Progress, silent
 
+if TYPE_CHECKING:
+    from shapeseg.chest.film import Film
+    from shapeseg.io.scan import Scan
+
 _HEADER_CHECKS_S = 0.2
+_NETWORKS = {"aorta": "shapeseg.aorta.segment", "chest": "shapeseg.chest.fit"}
 
 
 @dataclass(frozen=True)
@@ -23,10 +29,36 @@ class Job:
     mask: Path | None = None
     renal_ras: tuple[float, ...] | None = None
 
-    def run(self, source: Path, folder: Path, progress: Progress = silent, extras: Mapping[str, str] = {}) -> None:
+    def reader(self) -> Callable[[Path], Any]:
+        """What reads a scan or a film. Another thread may call it ahead of `run`."""
+        if self.kind == "chest":
+            from shapeseg.jobs.chest import open_film
+
+            return open_film
+        from shapeseg.io.scan import open_scan, read_scan
+
+        return partial(open_scan if self.mask else read_scan, series=self.series)
+
+    def run(
+        self,
+        source: Path,
+        folder: Path,
+        progress: Progress = silent,
+        extras: Mapping[str, str] = {},
+        reading: Future | None = None,
+    ) -> None:
         """`extras` are small text files that must arrive together with the results."""
         progress(0.0, "Reading")
-        write = self._aorta(source, progress) if self.kind == "aorta" else self._chest(source, progress)
+        if self.mask and not reading:
+            image = self.reader()(source)
+        else:
+            with ThreadPoolExecutor(1) as pool:
+                reading = reading or pool.submit(self.reader(), source)
+                # A large input takes as long to read as torch does to load. A bad header shouldn't wait for either.
+                if wait([reading], _HEADER_CHECKS_S).not_done:
+                    import_module(_NETWORKS[self.kind])
+                image = reading.result()
+        write = (self._aorta if self.kind == "aorta" else self._chest)(image, source.absolute().name, progress)
         progress(1.0, "Writing")
         with staged(folder, replaces=["aorta.seg.dcm"] if self.kind == "aorta" else []) as scratch:
             write(scratch)
@@ -36,30 +68,24 @@ class Job:
             for name, text in extras.items():
                 (scratch / name).write_text(text, encoding="utf-8")
 
-    def _aorta(self, source: Path, progress: Progress) -> Callable[[Path], None]:
-        from shapeseg.io.scan import read_scan
+    def _aorta(self, scan: "Scan", name: str, progress: Progress) -> Callable[[Path], None]:
         from shapeseg.jobs import aorta
 
         if self.mask:
-            result = aorta.adopt_mask(self.mask, source, series=self.series)
+            result = aorta.adopt_mask(self.mask, scan)
             if self.renal_ras is None:
                 result = aorta.with_suggested_renal(result, model=self.model, device=self.device)
         else:
-            with ThreadPoolExecutor(1) as pool:
-                reading = pool.submit(read_scan, source, series=self.series)
-                # A large scan takes as long to read as torch does to load. A bad header shouldn't wait for either.
-                if wait([reading], _HEADER_CHECKS_S).not_done:
-                    import_module("shapeseg.aorta.segment")
-            result = aorta.segment_aorta(reading.result(), model=self.model, device=self.device, progress=progress)
+            result = aorta.segment_aorta(scan, model=self.model, device=self.device, progress=progress)
         progress(1.0, "Measuring")
         sheet = aorta.measure_aorta(result, renal_ras=self.renal_ras).sheet
-        return lambda folder: aorta.write_aorta(folder, result, sheet, name=source.absolute().name)
+        return lambda folder: aorta.write_aorta(folder, result, sheet, name=name)
 
-    def _chest(self, source: Path, progress: Progress) -> Callable[[Path], None]:
+    def _chest(self, film: "Film", name: str, progress: Progress) -> Callable[[Path], None]:
         from shapeseg.jobs import chest
 
-        result = chest.fit_chest(source, model=self.model, device=self.device, progress=progress)
-        return lambda folder: chest.write_chest(result, folder, name=source.name)
+        result = chest.fit_chest(film, model=self.model, device=self.device, progress=progress)
+        return lambda folder: chest.write_chest(result, folder, name=name)
 
 
 def one_line(error: BaseException) -> str:

@@ -1,6 +1,7 @@
 """The chest from end to end: a radiograph, its landmarks and the result files. Only fitting imports torch."""
 
 from collections.abc import Mapping
+from concurrent.futures import ThreadPoolExecutor
 from os import PathLike
 from pathlib import Path
 
@@ -18,6 +19,12 @@ from shapeseg.io.results import write_measurements
 from shapeseg.progress import Progress, silent
 
 
+def open_film(image: str | PathLike[str] | sitk.Image) -> Film:
+    """Placed as in Slicer, so that the result files lie on it there."""
+    film = read_film(image)
+    return placed_as_in_slicer(film, Path(image)) if isinstance(image, str | PathLike) else film
+
+
 def fit_chest(
     image: str | PathLike[str] | sitk.Image | Film,
     *,
@@ -30,9 +37,7 @@ def fit_chest(
 
     `pins` fixes landmarks, by number, at (x, y) in pixels; the rest are fitted round them.
     """
-    film = image if isinstance(image, Film) else read_film(image)
-    if isinstance(image, str | PathLike):
-        film = placed_as_in_slicer(film, Path(image))
+    film = image if isinstance(image, Film) else open_film(image)
 
     from shapeseg.chest.fit import fit
 
@@ -43,8 +48,11 @@ def write_chest(result: ChestResult, folder: Path, *, name: str = "Chest radiogr
     """Into an existing folder, which `shapeseg.io.folder.staged` makes all-or-nothing. `name` heads the report."""
     from shapeseg.report.chest import chest_report
 
-    write_landmarks(folder / "landmarks.csv", result.landmarks)
-    write_curves(folder / "curves.mrk.json", result)
-    write_masks(folder / "chest.seg.nrrd", result)
-    (folder / "report.html").write_text(chest_report(result, name=name), encoding="utf-8", errors="backslashreplace")
+    with ThreadPoolExecutor(1) as pool:
+        compressing = pool.submit(write_masks, folder / "chest.seg.nrrd", result)
+        write_landmarks(folder / "landmarks.csv", result.landmarks)
+        write_curves(folder / "curves.mrk.json", result)
+        report = chest_report(result, name=name)
+        (folder / "report.html").write_text(report, encoding="utf-8", errors="backslashreplace")
+        compressing.result()
     write_measurements(folder / MEASUREMENTS, chest_record(result))

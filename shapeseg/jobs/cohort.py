@@ -1,9 +1,10 @@
 """Many inputs: a folder each and a summary, here or on a Dask cluster. A rerun does only what is left."""
 
-import gc
 import json
+import traceback
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from hashlib import sha256
@@ -14,6 +15,7 @@ from typing import Any
 from shapeseg import __version__
 from shapeseg.errors import ShapeSegError
 from shapeseg.io.folder import MEASUREMENTS, staged
+from shapeseg.io.listing import files_under
 from shapeseg.io.summary import SUMMARY, write_summary
 from shapeseg.jobs.case import Job, one_line
 
@@ -50,7 +52,7 @@ def run_cohort(
         tell(f"{len(reasons)} of {len(cases)} inputs are already done.")
     left = [case for case in cases if case not in reasons]
     try:
-        for case, reason in _on_cluster(job, left, scheduler) if scheduler else ((c, _run(job, c)) for c in left):
+        for case, reason in _on_cluster(job, left, scheduler) if scheduler else _here(job, left):
             reasons[case] = reason
             tell(f"[{len(reasons)}/{len(cases)}] {case.folder.name}: {reason or 'done'}")
     finally:
@@ -60,14 +62,25 @@ def run_cohort(
     return {case.source: reason for case, reason in reasons.items() if reason}
 
 
-def _run(job: Job, case: Case) -> str:
+def _run(job: Job, case: Case, reading: Future | None = None) -> str:
     """The reason why it failed, or nothing."""
-    gc.collect()  # The last failure's traceback may still hold its scan.
     try:
-        job.run(case.source, case.folder, extras={_STAMP: case.stamp})
+        job.run(case.source, case.folder, extras={_STAMP: case.stamp}, reading=reading)
     except Exception as error:
+        # Its frames would keep the scan in memory during the next case.
+        traceback.clear_frames(error.__traceback__)
         return one_line(error)
     return ""
+
+
+def _here(job: Job, cases: list[Case]) -> Iterator[tuple[Case, str]]:
+    """The next input is read while this one is worked on."""
+    with ThreadPoolExecutor(1) as pool:
+        readings = (pool.submit(job.reader(), case.source) for case in cases)
+        ahead = next(readings, None)
+        for case in cases:
+            reading, ahead = ahead, next(readings, None)
+            yield case, _run(job, case, reading)
 
 
 def _on_cluster(job: Job, cases: list[Case], scheduler: str) -> Iterator[tuple[Case, str]]:
@@ -119,8 +132,8 @@ def _stem(source: Path) -> str:
 
 
 def _state(source: Path) -> list[tuple[int, int]]:
-    with suppress(OSError):
-        files = sorted(filter(Path.is_file, source.rglob("*"))) if source.is_dir() else [source]
+    with suppress(OSError, ShapeSegError):
+        files = filter(Path.exists, files_under(source)) if source.is_dir() else [source]
         return [(status.st_size, status.st_mtime_ns) for status in map(Path.stat, files)]
     return []
 

@@ -3,6 +3,7 @@
 from xml.etree.ElementTree import Element
 
 import numpy as np
+from PIL import Image
 
 from shapeseg.chest.result import ChestResult
 from shapeseg.chest.structures import STRUCTURES
@@ -41,11 +42,12 @@ def chest_report(result: ChestResult, *, name: str) -> str:
 def _film(result: ChestResult) -> Element:
     film, pose = result.film, result.pose
     pixels = pose.upright(film.pixels)
-    step = max(max(pixels.shape) // (2 * LONGEST_SIDE_PX), 1)
-    values = pixels[::step, ::step].astype(np.float32)
+    shrink = min(1, LONGEST_SIDE_PX / max(pixels.shape))
+    columns, rows = (max(1, round(shrink * side)) for side in film.pixels.shape[::-1])
+    stored = Image.fromarray(film.pixels.astype(np.float32))
+    values = pose.upright(np.asarray(stored.resize((columns, rows), Image.Resampling.BILINEAR, reducing_gap=1)))
     black, white = np.percentile(values[::4, ::4], [0.5, 99.8]) + np.array([0, 1e-6])
     picture = grey(values, *((white, black) if pose.negative else (black, white)))
-    picture.thumbnail((LONGEST_SIDE_PX, LONGEST_SIDE_PX))
 
     size = np.abs(pose.axes) @ (film.pixel_mm or (1.0, 1.0)) * pixels.shape[::-1]
     width, height = size * 170 / size.max()
