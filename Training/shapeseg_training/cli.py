@@ -6,18 +6,21 @@ import sys
 from dataclasses import fields, replace
 from pathlib import Path
 from types import ModuleType
+from typing import Any
 
 import torch
 
 from shapeseg.errors import ShapeSegError
+from shapeseg.model_file import shipped_model
 from shapeseg_training.aorta import commands as aorta
 from shapeseg_training.chest import commands as chest
 from shapeseg_training.optimisers import OPTIMISERS
-from shapeseg_training.run_folder import MODEL
+from shapeseg_training.run_folder import MODEL, RunFolder
 from shapeseg_training.team import Team, joined, started_with_others
 from shapeseg_training.trainer import Schedule, train
 
 TASKS = {"aorta": aorta, "chest": chest}
+FROM_SHIPPED = "--from shipped fine-tunes the model that comes with ShapeSeg."
 
 
 def main(argv: list[str] | None = None) -> int:
@@ -39,8 +42,11 @@ def _parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(prog="train.py", description="Train and evaluate ShapeSeg's models.")
     commands = parser.add_subparsers(required=True)
     for name, task in TASKS.items():
-        training = commands.add_parser(name, help=f"train a model for the {name}, or resume its run")
+        training = commands.add_parser(
+            name, help=f"train a model for the {name}, or resume its run", epilog=FROM_SHIPPED
+        )
         _add_training_options(training, task)
+        training.set_defaults(run=_train, task=task, shipped=shipped_model(name))
     evaluations = commands.add_parser("evaluate", help="score a model on a labelled folder").add_subparsers(
         required=True
     )
@@ -57,9 +63,8 @@ def _parser() -> argparse.ArgumentParser:
         table = tables.add_parser(name, help=f"train and score every row of the {name} paper's table")
         _add_data_options(table)
         table.add_argument("-o", "--output", type=Path, required=True, metavar="DIR", help="for the runs and tables")
-        if hasattr(task, "reproduce"):
-            task.add_reproduction_options(table)
-            table.set_defaults(run=task.reproduce)
+        task.add_reproduction_options(table)
+        table.set_defaults(run=task.reproduce)
     return parser
 
 
@@ -79,27 +84,31 @@ def _add_training_options(parser: argparse.ArgumentParser, task: ModuleType) -> 
     schedule.add_argument("--validations", type=_count, metavar="N", help="spread evenly over the run")
     schedule.add_argument("--seed", type=_seed, default=Schedule.seed, help="default: %(default)s")
     task.add_training_options(parser)
-    parser.set_defaults(run=_train, task=task)
 
 
 def _train(arguments: argparse.Namespace) -> None:
-    given = {field.name: getattr(arguments, field.name, None) for field in fields(Schedule)}
-    schedule = replace(
-        arguments.task.default_schedule(arguments),
-        **{name: value for name, value in given.items() if value is not None},
-    )
+    if str(arguments.start) == "shipped":
+        arguments.start = arguments.shipped
     with joined(arguments.device) as device:
-        leads = Team.current().leads
-        if not leads:
+        team = Team.current()
+        schedule = _schedule(arguments, team.leaders(RunFolder(arguments.output).first_release_settings()))
+        if not team.leads:
             # Only the leader writes.
             arguments.cache = None
         torch.manual_seed(schedule.seed)
         task = arguments.task.make_task(arguments, device)
         best = train(task, schedule, arguments.output, fine_tuning=bool(arguments.start)).best
-    if leads:
+    if team.leads:
         if best["step"] == 0:
             print("Training never beat the starting model on the validation cases, so its weights were kept.")
         print(f"Best validation score {best['score']:.4f}: {arguments.output / MODEL}")
+
+
+def _schedule(arguments: argparse.Namespace, earlier: dict[str, Any]) -> Schedule:
+    """The options that were given, then the settings of an earlier run, then the task's defaults."""
+    chosen = earlier | {name: value for name, value in vars(arguments).items() if value is not None}
+    names = {field.name for field in fields(Schedule)} & chosen.keys()
+    return replace(arguments.task.default_schedule(arguments), **{name: chosen[name] for name in names})
 
 
 def _positive(text: str) -> float:

@@ -13,6 +13,7 @@ import torch
 from filelock import FileLock, Timeout
 from PIL import Image
 from safetensors import SafetensorError
+from tqdm import tqdm
 
 from shapeseg.errors import ShapeSegError
 from shapeseg.model_file import read_tensors, write_tensors
@@ -72,17 +73,23 @@ class RunFolder:
         if find_spec("matplotlib"):
             write_whole(self._path / "curves.png", curves_png(state.log))
         else:
-            print("curves.png needs matplotlib, which is not installed; log.csv has its figures.", file=sys.stderr)
+            tqdm.write("curves.png needs matplotlib, which is not installed; log.csv has its figures.", file=sys.stderr)
 
-    def _require_same(self, wanted: dict[str, Any]) -> None:
+    def first_release_settings(self) -> dict[str, Any]:
+        """Empty unless the first release made this run. It had one optimiser, and other defaults than today's."""
+        earlier = self._settings() if (self._path / SETTINGS).exists() else {}
+        return {"optimiser": "adamw", **earlier} if "steps" in earlier and "format_version" not in earlier else {}
+
+    def _settings(self) -> dict[str, Any]:
         try:
-            earlier = dict(json.loads((self._path / SETTINGS).read_bytes()))
+            return dict(json.loads((self._path / SETTINGS).read_bytes()))
         except (TypeError, ValueError) as error:
             raise ShapeSegError(f"'{self._path / SETTINGS}' is damaged; choose a new folder.") from error
-        if "format_version" not in earlier and "steps" in earlier:
-            # The first release had one optimiser, and none of the settings that were added since.
-            earlier = wanted | {"optimiser": "adamw"} | earlier
-        if changed := differences(earlier, wanted):
+
+    def _require_same(self, wanted: dict[str, Any]) -> None:
+        first = self.first_release_settings()
+        # Settings that were added since are taken as they are.
+        if changed := differences(wanted | first if first else self._settings(), wanted):
             raise ShapeSegError(f"'{self._path}' holds a run with other {changed}; choose a new folder.")
 
 

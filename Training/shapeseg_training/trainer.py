@@ -199,7 +199,7 @@ class _Run:
 
     def _draw(self) -> None:
         with _evaluating(self.task.network):
-            overlays = getattr(self.task, "overlays", list)()
+            overlays = self.task.overlays()
         row, best = self.state.log[-1], self.state.best_score
         self.folder.draw(self.state, overlays, f"Step {row['step']}: score {row['score']:.4g}, best {best:.4g}")
 
