@@ -14,9 +14,10 @@ from slicer.i18n import tr as _
 from shapeseg.errors import ShapeSegError
 from shapeseg.worker import Values
 from shapeseg_slicer.install import ensure_installed, is_installed
-from shapeseg_slicer.module import MODULE_ATTRIBUTE, RECORD_CLASS
+from shapeseg_slicer.module import records_of
 from shapeseg_slicer.nodes import Node, in_scene, volume_fingerprint
 from shapeseg_slicer.result import Result
+from shapeseg_slicer.training import Training
 from shapeseg_slicer.worker_client import Job, shared_worker
 
 AnyResult = TypeVar("AnyResult", bound=Result)
@@ -27,6 +28,8 @@ class Logic(slicer.util.VTKObservationMixin, ABC, Generic[AnyResult]):
     packages: ClassVar[tuple[str, ...]]
     """What the worker needs and Slicer lacks."""
     network_module: ClassVar[str]
+    kind: ClassVar[str]
+    """The name of its model, and of its command in train.py."""
 
     def __init__(self) -> None:
         super().__init__()
@@ -37,6 +40,7 @@ class Logic(slicer.util.VTKObservationMixin, ABC, Generic[AnyResult]):
         self.job: Job | None = None
         self.progress = (0.0, "")
         self.error = ""
+        self._cancelled = False
         self.on_change: Callable[[], None] = lambda: None
         scene = slicer.mrmlScene
         self.addObserver(scene, scene.StartCloseEvent, self._forget_scene)
@@ -57,15 +61,23 @@ class Logic(slicer.util.VTKObservationMixin, ABC, Generic[AnyResult]):
         while self.job:
             slicer.app.processEvents()
             time.sleep(0.005)
-        if self.error or not self.current:
+        # After a cancelled run, the current result is an earlier one, maybe another patient's.
+        if self.error or self._cancelled or not self.current:
             raise ShapeSegError(self.error or _("Cancelled."))
         return self.current
 
     def cancel(self) -> None:
         if self.job:
             shared_worker().cancel(self.job)
-            self.job = None
+            self.job, self._cancelled = None, True
             self.on_change()
+
+    def export_for_training(self, folder: str | Path) -> Path:
+        return self.require_result().export_for_training(Path(folder))
+
+    def train(self, data: str | Path, output: str | Path, *options: object) -> Training:
+        """Fine-tune the model in use on a labelled folder, and return at once. `options` are those of train.py."""
+        return Training(self.kind, "--data", data, "-o", output, "--from", self.model or "shipped", *options)
 
     def close(self) -> None:
         self.on_change = lambda: None
@@ -90,7 +102,7 @@ class Logic(slicer.util.VTKObservationMixin, ABC, Generic[AnyResult]):
 
     def select(self, result: AnyResult | None) -> None:
         """Show this result, in the panel and the views, and no other."""
-        self.current = result
+        self.current, self._cancelled = result, False
         with slicer.util.RenderBlocker():
             for other in self.results:
                 other.set_visible(other is result)
@@ -127,6 +139,7 @@ class Logic(slicer.util.VTKObservationMixin, ABC, Generic[AnyResult]):
 
         arguments = {**arguments, "model": self.model and str(self.model.resolve())}
         self.job, self.error = Job(name, arguments, done, self._fail, self._advance), ""
+        self._cancelled = False
         shared_worker().submit(self.job)
         self._advance(0.0, _("Starting"))
 
@@ -137,7 +150,8 @@ class Logic(slicer.util.VTKObservationMixin, ABC, Generic[AnyResult]):
         try:
             yield result
         except BaseException:
-            result.remove()
+            result.detach()
+            result.remove_nodes()
             raise
         self.adopt(result)
         self.select(result)
@@ -158,16 +172,24 @@ class Logic(slicer.util.VTKObservationMixin, ABC, Generic[AnyResult]):
         self.on_change()
 
     def _resume_results(self, *_event: object) -> None:
-        known = [result.record for result in self.results]
+        known, refusal = [result.record for result in self.results], None
         with self.reporting():
-            for record in slicer.util.getNodesByClass(RECORD_CLASS):
-                if record.GetAttribute(MODULE_ATTRIBUTE) == self.result_class.module_name and record not in known:
-                    result = self.result_class(record)
-                    if result.whole:
-                        result.resume()
-                        self.adopt(result)
-                        self.current = result
+            for record in records_of(self.result_class.module_name):
+                try:
+                    if record not in known:
+                        self._resume(self.result_class(record))
+                except ShapeSegError as error:
+                    refusal = error
             self.result_changed()
+            # Only now, so that one result that can't be opened doesn't take the others with it.
+            if refusal:
+                raise refusal
+
+    def _resume(self, result: AnyResult) -> None:
+        if result.whole:
+            result.resume()
+            self.adopt(result)
+            self.current = result
 
     def _drop_broken_results(self, *_event: object) -> None:
         for result in [result for result in self.results if not result.whole]:

@@ -10,6 +10,11 @@ RECORD_CLASS = "vtkMRMLScriptedModuleNode"
 MODULE_ATTRIBUTE = "ShapeSeg.Module"
 
 
+def records_of(module_name: str) -> list[Any]:
+    records = slicer.util.getNodesByClass(RECORD_CLASS)
+    return [record for record in records if record.GetAttribute(MODULE_ATTRIBUTE) == module_name]
+
+
 class Module(ScriptedLoadableModule):
     def __init__(self, parent: Any, *, title: str, category: str, help_text: str, credit: str, sample: str) -> None:
         super().__init__(parent)
@@ -50,8 +55,7 @@ class Module(ScriptedLoadableModule):
 
     def _wake(self, *_event: object) -> None:
         """A loaded result answers to drags and edits even if the user never opens the module."""
-        records = slicer.util.getNodesByClass(RECORD_CLASS)
-        if any(record.GetAttribute(MODULE_ATTRIBUTE) == self.moduleName for record in records):
+        if records_of(self.moduleName):
             self.parent.widgetRepresentation()
 
 

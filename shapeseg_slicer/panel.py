@@ -48,14 +48,20 @@ class Panel(Generic[AnyLogic]):
         self.save_files = self.button(
             _("Save result files…"), _("Write the command line's files into a folder."), self._save_files
         )
-        self._caption = caption
+        self.export = self.button(
+            _("Add to training data…"),
+            _("Write the image and these outlines, without the patient's details, into a folder to train on."),
+            self._export,
+        )
+        self.advanced = controls.section(_("Advanced"), [(_("Model file:"), self.model)])
+        self._caption, self._training_folder = caption, ""
 
     def lay_out(
         self, *, above_table: Sequence[Widget], below_table: Sequence[Widget], sections: Sequence[Widget]
     ) -> None:
         result = qt.QVBoxLayout(self.result)
         saving = controls.side_by_side(self.save_report, self.save_files)
-        for widget in (self.warnings, *above_table, self.table.widget, *below_table, saving):
+        for widget in (self.warnings, *above_table, self.table.widget, *below_table, saving, self.export):
             result.addWidget(widget)
         layout, form = qt.QVBoxLayout(self.widget), qt.QFormLayout()
         layout.setContentsMargins(0, 0, 0, 0)
@@ -64,7 +70,7 @@ class Panel(Generic[AnyLogic]):
         for widget in (self.run, self.progress, self.error):
             layout.addWidget(widget)
         layout.addWidget(self.result, 1)
-        for widget in (*sections, controls.section(_("Advanced"), [(_("Model file:"), self.model)])):
+        for widget in (*sections, self.advanced):
             layout.addWidget(widget)
         layout.addStretch(0)
         self.logic.on_change = self.refresh
@@ -97,7 +103,8 @@ class Panel(Generic[AnyLogic]):
             self.result.title = result.title.replace("&", "&&")
             controls.say(self.warnings, "\n".join(result.warnings))
             self.table.show(result.lines)
-            self.table.widget.enabled = self.save_report.enabled = self.save_files.enabled = not result.stale
+            for widget in (self.table.widget, self.save_report, self.save_files, self.export):
+                widget.enabled = not result.stale
 
     def _input_chosen(self, volume: Node | None) -> None:
         # One patient's numbers must never stand under another's name.
@@ -110,6 +117,8 @@ class Panel(Generic[AnyLogic]):
 
     def _model_chosen(self, path: str) -> None:
         self.logic.model = Path(path.strip()) if path.strip() else None
+        # The section is folded most of the time.
+        self.advanced.text = _("Advanced (your own model is in use)") if self.logic.model else _("Advanced")
 
     def _save_report(self) -> None:
         if name := qt.QFileDialog.getSaveFileName(
@@ -127,3 +136,11 @@ class Panel(Generic[AnyLogic]):
             with slicer.util.WaitCursor(), staged(Path(name)) as scratch:
                 self.logic.require_result().write_files(scratch)
             slicer.util.showStatusMessage(_("The result files are in {folder}.").format(folder=name), STATUS_MS)
+
+    def _export(self) -> None:
+        window, title = slicer.util.mainWindow(), _("Add to training data")
+        if name := qt.QFileDialog.getExistingDirectory(window, title, self._training_folder):
+            with slicer.util.WaitCursor():
+                path = self.logic.export_for_training(name)
+            self._training_folder = name
+            slicer.util.showStatusMessage(_("Added as {path}.").format(path=path), STATUS_MS)

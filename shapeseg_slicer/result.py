@@ -1,14 +1,10 @@
-"""One result in the scene: its nodes, in one folder, and a hidden record that ties them together.
+"""A result that is alive: it follows its points as they are dragged, and knows when its inputs have changed."""
 
-All that a result knows is in its record, so a saved scene brings it back alive.
-"""
-
-import json
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any, ClassVar, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 import qt
@@ -17,10 +13,9 @@ from slicer.i18n import tr as _
 from vtkmodules.vtkCommonCore import vtkCommand
 
 from shapeseg.errors import ShapeSegError
-from shapeseg_slicer.module import MODULE_ATTRIBUTE, RECORD_CLASS
-from shapeseg_slicer.nodes import Node, in_scene, set_rows
+from shapeseg_slicer.nodes import Node, set_rows
+from shapeseg_slicer.record import Recorded
 
-FORMAT_VERSION = 1
 # Files keep fewer digits of a position than memory does.
 SAME_PLACE_MM = 1e-3
 
@@ -36,33 +31,13 @@ class Line(NamedTuple):
     key: str = ""
 
 
-class Result(slicer.util.VTKObservationMixin, ABC):
-    module_name: ClassVar[str]
-    essential_roles: ClassVar[tuple[str, ...]]
-    """Deleting one of these nodes ends the result. Any other is made again when it is next drawn."""
-
+class Result(Recorded, slicer.util.VTKObservationMixin, ABC):
     def __init__(self, record: Node) -> None:
-        super().__init__()
-        self.record = record
-        self.state: dict[str, Any] = json.loads(record.GetParameter("state"))
-        if self.state["format_version"] > FORMAT_VERSION:
-            raise ShapeSegError(_("This scene was saved by a newer ShapeSeg; update ShapeSeg to work on its results."))
+        super().__init__(record)
         self.on_change: Callable[[], None] = lambda: None
         self.on_grab: Callable[[], None] = lambda: None
         self.on_release: Callable[[], None] = lambda: None
         self._drawing = self._dragging = self._settling = False
-
-    @classmethod
-    def new_record(cls, title: str, state: dict[str, Any], **inputs: Node | None) -> Node:
-        record = slicer.mrmlScene.AddNewNodeByClass(RECORD_CLASS, title)
-        record.SetHideFromEditors(True)
-        record.SetAttribute(MODULE_ATTRIBUTE, cls.module_name)
-        record.SetParameter(
-            "state", json.dumps({"format_version": FORMAT_VERSION, "stale": False, "parts": [], **state})
-        )
-        for role, node in inputs.items():
-            record.SetNodeReferenceID(role, node and node.GetID())
-        return record
 
     @property
     @abstractmethod
@@ -95,65 +70,13 @@ class Result(slicer.util.VTKObservationMixin, ABC):
     def write_files(self, folder: Path) -> None:
         """The files that the command line writes."""
 
-    @property
-    def title(self) -> str:
-        return self.record.GetName()
-
-    @property
-    def stale(self) -> bool:
-        return self.state["stale"]
-
-    @property
-    def whole(self) -> bool:
-        return in_scene(self.record) and all(map(self.node, self.essential_roles))
-
-    def node(self, role: str) -> Node:
-        """None if there is none, or the user has deleted it."""
-        node = self.record.GetNodeReference(role)
-        return node if in_scene(node) else None
-
-    def anchor(self) -> Node:
-        """The input whose transform the result shares."""
-        return self.node("volume") or self.node("segmentation")
-
-    def part(self, role: str, class_name: str, name: str, style: Callable[[Node], None] | None = None) -> Node:
-        """The node with this role. The first call makes it, in the result's folder and under the input's transform."""
-        if node := self.node(role):
-            return node
-        hierarchy, folder = slicer.mrmlScene.GetSubjectHierarchyNode(), self._folder()
-        node = slicer.mrmlScene.AddNewNodeByClass(class_name, name)
-        hierarchy.CreateItem(folder, node)
-        if node.IsA("vtkMRMLDisplayableNode"):
-            node.CreateDefaultDisplayNodes()
-            node.SetAndObserveTransformNodeID(self.anchor().GetTransformNodeID())
-        if style:
-            style(node)
-        self.record.SetNodeReferenceID(role, node.GetID())
-        self.state["parts"] = [*dict.fromkeys([*self.state["parts"], role])]
-        return node
-
-    def remove_part(self, role: str) -> None:
-        if node := self.node(role):
-            slicer.mrmlScene.RemoveNode(node)
-
-    def parts(self) -> list[Node]:
-        return [node for role in self.state["parts"] if (node := self.node(role))]
-
-    def set_visible(self, visible: bool) -> None:
-        for node in self.parts():
-            if node.IsA("vtkMRMLDisplayableNode"):
-                node.SetDisplayVisibility(visible and not (self.stale and node.IsA("vtkMRMLMarkupsNode")))
+    @abstractmethod
+    def export_for_training(self, folder: Path) -> Path:
+        """Add the image and its outlines to a folder that train.py reads. Returns the image's new path."""
 
     def detach(self) -> None:
         self.removeObservers()
         self._settling = False
-
-    def remove(self) -> None:
-        self.detach()
-        folder = self._folder()
-        for node in [*self.parts(), self.record]:
-            slicer.mrmlScene.RemoveNode(node)
-        slicer.mrmlScene.GetSubjectHierarchyNode().RemoveItem(folder)
 
     def watch(self, node: Node, event: int, method: Callable[..., None]) -> None:
         if not self.hasObserver(node, event, method):
@@ -208,7 +131,7 @@ class Result(slicer.util.VTKObservationMixin, ABC):
                 self.fill_table()
         finally:
             self._drawing = False
-            self.record.SetParameter("state", json.dumps(self.state))
+            self.save_state()
         self.on_change()
 
     def fill_table(self) -> None:
@@ -241,15 +164,3 @@ class Result(slicer.util.VTKObservationMixin, ABC):
         if not (self._dragging or self.stale):
             self.follow_points()
             self.on_release()
-
-    def _folder(self) -> int:
-        # Found through its nodes, since a folder's own ID changes when the scene is loaded.
-        hierarchy = slicer.mrmlScene.GetSubjectHierarchyNode()
-        for node in self.parts():
-            if item := hierarchy.GetItemByDataNode(node):
-                return hierarchy.GetItemParent(item)
-        volume = self.node("volume")
-        item = volume and hierarchy.GetItemByDataNode(volume)
-        return hierarchy.CreateFolderItem(
-            hierarchy.GetItemParent(item) if item else hierarchy.GetSceneItemID(), self.title
-        )

@@ -16,15 +16,14 @@ from contextlib import suppress
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
-from typing import Any
 
 import qt
 import slicer
 from slicer.i18n import tr as _
 
-import shapeseg
 from shapeseg.progress import Progress, silent
 from shapeseg.worker import CANCEL, MARK, REPLY, REQUEST, Values, take_values, write_values
+from shapeseg_slicer.child import ROOT, start_python
 
 POLL_MS = 15
 # A cancelled job normally stops at its next step, which keeps the worker warm. After this long it is killed.
@@ -45,18 +44,10 @@ class WorkerProcess:
     def __init__(self) -> None:
         self.folder = Path(tempfile.mkdtemp(prefix="ShapeSeg-", dir=slicer.app.temporaryPath))
         self.pid: int | None = None
-        """The interpreter's. PythonSlicer is only its launcher, and killing that would leave it running."""
+        """The interpreter's, not its launcher's."""
         self.messages: queue.SimpleQueue[Values] = queue.SimpleQueue()
-        self._launcher: Any = subprocess.Popen(
-            [shutil.which("PythonSlicer") or "PythonSlicer", "-m", "shapeseg.worker", str(self.folder)],
-            # Slicer's module paths don't reach a child, but `-m` looks in the working directory.
-            cwd=Path(shapeseg.__file__).parents[1],
-            stdin=subprocess.PIPE,
-            stdout=subprocess.PIPE,
-            stderr=subprocess.STDOUT,
-            errors="replace",
-            creationflags=getattr(subprocess, "CREATE_NO_WINDOW", 0),
-        )
+        # Slicer's module paths don't reach a child, but `-m` looks in the working directory.
+        self._launcher = start_python("-m", "shapeseg.worker", self.folder, stdout=subprocess.PIPE, cwd=ROOT)
         threading.Thread(target=self._read, daemon=True).start()
 
     @property

@@ -1,15 +1,11 @@
 """Growth since an earlier result of the same patient."""
 
-from contextlib import suppress
-from datetime import date
-
-import slicer
 from slicer.i18n import tr as _
 
 from AortaMALib.result import MeasuredAorta, line_of
 from shapeseg.aorta.growth import compare
 from shapeseg.errors import ShapeSegError
-from shapeseg.io.dicom_study import Study
+from shapeseg_slicer.patients import study_of
 from shapeseg_slicer.result import Line
 
 
@@ -17,7 +13,7 @@ def follow_up(
     earlier: MeasuredAorta, later: MeasuredAorta, *, days: int, same_patient: bool
 ) -> tuple[list[Line], list[str]]:
     """The lines and their warnings. With `days` at 0 the interval comes from the scans' dates, if they have any."""
-    first, second = _study(earlier), _study(later)
+    first, second = study_of(earlier.anchor()), study_of(later.anchor())
     if earlier is later:
         raise ShapeSegError(_("Pick the segmentation of another, earlier scan to compare with."))
     if not same_patient and first.is_another_patient_than(second):
@@ -32,14 +28,3 @@ def follow_up(
     group = _("Since {name}").format(name=earlier.title)
     # No key, as these rows have no section to show.
     return [line_of(row)._replace(group=group, key="") for row in growth.rows], list(growth.warnings)
-
-
-def _study(result: MeasuredAorta) -> Study:
-    """From the patient and the study under which the DICOM module has put the scan."""
-    hierarchy, names = slicer.mrmlScene.GetSubjectHierarchyNode(), slicer.vtkMRMLSubjectHierarchyConstants
-    if not (item := hierarchy.GetItemByDataNode(result.anchor())):
-        return Study()
-    day = None
-    with suppress(ValueError):
-        day = date.fromisoformat(hierarchy.GetAttributeFromItemAncestor(item, names.GetDICOMStudyDateAttributeName()))
-    return Study(hierarchy.GetAttributeFromItemAncestor(item, names.GetDICOMPatientIDAttributeName()).strip(), day)

@@ -21,6 +21,7 @@ class AortaLogic(Logic[MeasuredAorta]):
     result_class = MeasuredAorta
     packages = ("torch", "safetensors")
     network_module = "shapeseg.aorta.segment"
+    kind = "aorta"
 
     def start(self, volume: Node) -> None:
         scan = read_scan(volume_of(volume)).volume

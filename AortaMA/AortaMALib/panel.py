@@ -7,6 +7,7 @@ from slicer.i18n import tr as _
 from AortaMALib import handles
 from AortaMALib.logic import AortaLogic
 from AortaMALib.mask import scan_of
+from AortaMALib.result import MeasuredAorta
 from shapeseg_slicer import controls
 from shapeseg_slicer.controls import Widget
 from shapeseg_slicer.nodes import Node
@@ -53,6 +54,7 @@ class AortaPanel(Panel[AortaLogic]):
             lambda: self.logic.require_result().reset_ends(),
         )
         self.table.widget.connect("cellClicked(int,int)", self._row_clicked)
+        self._follow_up_of: MeasuredAorta | None = None
         self.follow_up = self._follow_up_section()
         self.lay_out(
             above_table=[self.stale, self.unconfirmed, self.no_renal],
@@ -66,6 +68,7 @@ class AortaPanel(Panel[AortaLogic]):
         self.follow_up.visible = result is not None
         self.measure.enabled = self.segmentation.currentNode() is not None and not self.logic.job
         if result:
+            self._show_follow_up(result)
             has_renal = handles.position(result, "renal") is not None
             self.stale.visible = result.stale
             self.unconfirmed.visible = not result.stale and has_renal and not result.renal_confirmed
@@ -109,6 +112,13 @@ class AortaPanel(Panel[AortaLogic]):
         )
         rows = [(_("Earlier:"), self.earlier), (_("Days between:"), self.days), ("", self.same_patient)]
         return controls.section(_("Follow-up"), [*rows, ("", self.compare)])
+
+    def _show_follow_up(self, result: MeasuredAorta) -> None:
+        """The days that were typed for one patient, and the tick that skips the ID check, must not pass to the next."""
+        if result is not self._follow_up_of:
+            self._follow_up_of, settings = result, result.state.get("follow_up", {})
+            self.earlier.setCurrentNode(result.node("earlier"))
+            self.days.value, self.same_patient.checked = settings.get("days", 0), settings.get("same_patient", False)
 
     def _measure_again(self) -> None:
         with slicer.util.WaitCursor():

@@ -12,10 +12,13 @@ from AortaMALib.mask import labels_box, labels_in_field, segment_labels
 from shapeseg.aorta.measure import measure
 from shapeseg.aorta.sheet import Landmarks, Row, Sheet
 from shapeseg.aorta.vessels import Vessels
+from shapeseg.errors import ShapeSegError
+from shapeseg.io.aorta_training import export_scan
 from shapeseg.jobs.aorta import AortaResult, adopt_mask, write_aorta
 from shapeseg.volume import Volume
 from shapeseg_slicer import views
 from shapeseg_slicer.nodes import Node, fingerprint_of, volume_fingerprint, volume_of
+from shapeseg_slicer.patients import pseudonym_of
 from shapeseg_slicer.result import SAME_PLACE_MM, Line, Result
 
 SECTION_SPAN_MM = 170.0
@@ -147,6 +150,16 @@ class MeasuredAorta(Result):
 
     def write_files(self, folder: Path) -> None:
         write_aorta(folder, self.inputs(), self.current_sheet(), name=self.title)
+
+    def export_for_training(self, folder: Path) -> Path:
+        inputs = self.inputs()
+        if not inputs.scan:
+            raise ShapeSegError(_("Training needs the CT too; measure the segmentation together with its CT."))
+        # An unconfirmed level is the network's own guess, from which it would learn nothing.
+        renal_ras = handles.position(self, "renal") if self.renal_confirmed else None
+        renal_z_mm = None if renal_ras is None else float(renal_ras[2])
+        patient = pseudonym_of(self.anchor())
+        return export_scan(folder, inputs.scan.volume, inputs.labels, renal_z_mm=renal_z_mm, patient=patient)
 
     def current_sheet(self) -> Sheet:
         if self.stale or not self.sheet:

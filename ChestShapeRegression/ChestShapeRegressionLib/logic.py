@@ -1,14 +1,12 @@
 """What ChestShapeRegression does: fit a radiograph, and fit it again round the points that the user has pinned."""
 
 from functools import partial
-from pathlib import Path
 
 import slicer
 from slicer.i18n import tr as _
 
 from ChestShapeRegressionLib.film import film_of, header_of
 from ChestShapeRegressionLib.result import FittedChest
-from shapeseg.io.chest_training import export_film
 from shapeseg.worker import Values
 from shapeseg_slicer.logic import Logic
 from shapeseg_slicer.nodes import Node, title_of
@@ -18,6 +16,7 @@ class ChestLogic(Logic[FittedChest]):
     result_class = FittedChest
     packages = ("torch", "safetensors", "torch-geometric")
     network_module = "shapeseg.chest.fit"
+    kind = "chest"
 
     def start(self, volume: Node) -> None:
         header = header_of(volume)
@@ -44,10 +43,6 @@ class ChestLogic(Logic[FittedChest]):
     def reset(self) -> None:
         self.cancel()
         self.require_result().reset()
-
-    def export_for_training(self, folder: Path) -> Path:
-        fitted = self.require_result().fitted
-        return export_film(folder, fitted.film, fitted.landmarks, fitted.pose)
 
     def _refit(self, result: FittedChest) -> None:
         def show(reply: Values) -> None:

@@ -1,14 +1,11 @@
 """ChestShapeRegression's panel."""
 
-from pathlib import Path
-
 import qt
-import slicer
 from slicer.i18n import tr as _
 
 from ChestShapeRegressionLib.logic import ChestLogic
 from shapeseg_slicer import controls
-from shapeseg_slicer.panel import STATUS_MS, Panel
+from shapeseg_slicer.panel import Panel
 
 VIEWS = (None, "PA", "AP")
 
@@ -38,20 +35,14 @@ class ChestPanel(Panel[ChestLogic]):
             _("Fill the five outlines, as they are now, into a new segmentation."),
             lambda: self.logic.require_result().make_segmentation(),
         )
-        self.export = self.button(
-            _("Add to training data…"),
-            _("Write the film and these outlines into a folder that 'train.py chest' reads."),
-            self._export,
-        )
         self.editing = controls.side_by_side(self.view, self.undo, self.reset)
-        self.outputs = controls.side_by_side(self.segment, self.export)
-        self.lay_out(above_table=[self.stale, self.editing], below_table=[self.outputs], sections=[])
+        self.lay_out(above_table=[self.stale, self.editing], below_table=[self.segment], sections=[])
 
     def refresh(self) -> None:
         super().refresh()
         if result := self.logic.current:
             controls.say(self.stale, _("Out of date: the radiograph has changed. Fit it again.") * result.stale)
-            self.editing.enabled = self.outputs.enabled = not result.stale
+            self.editing.enabled = self.segment.enabled = not result.stale
             self.view.currentIndex = VIEWS.index(result.state["header"]["view"])
             self.undo.enabled = bool(result.history)
             self.reset.enabled = bool(result.pins)
@@ -59,8 +50,3 @@ class ChestPanel(Panel[ChestLogic]):
     def _view_chosen(self, index: int) -> None:
         with self.logic.reporting():
             self.logic.require_result().set_view(VIEWS[index])
-
-    def _export(self) -> None:
-        if name := qt.QFileDialog.getExistingDirectory(slicer.util.mainWindow(), _("Add to training data")):
-            self.logic.export_for_training(Path(name))
-            slicer.util.showStatusMessage(_("The film was added to {folder}.").format(folder=name), STATUS_MS)

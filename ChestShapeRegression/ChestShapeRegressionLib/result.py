@@ -15,6 +15,7 @@ from shapeseg.chest.outlines import masks, untangle
 from shapeseg.chest.result import ChestResult
 from shapeseg.chest.structures import HEART, LANDMARK_COUNT, STRUCTURES, Structure
 from shapeseg.errors import ShapeSegError
+from shapeseg.io.chest_training import export_film
 from shapeseg.io.radiograph_dicom import Header
 from shapeseg.io.segments import CHEST_SEGMENTS
 from shapeseg.jobs.chest import write_chest
@@ -30,6 +31,7 @@ from shapeseg_slicer.nodes import (
     volume_fingerprint,
     volume_of,
 )
+from shapeseg_slicer.patients import pseudonym_of
 from shapeseg_slicer.result import Line, Result
 
 Fit = dict[str, Any]
@@ -173,6 +175,10 @@ class FittedChest(Result):
 
     def write_files(self, folder: Path) -> None:
         write_chest(self.fitted, folder, name=self.title)
+
+    def export_for_training(self, folder: Path) -> Path:
+        fitted = self.fitted
+        return export_film(folder, fitted.film, fitted.landmarks, fitted.pose, patient=pseudonym_of(self.anchor()))
 
     def _read_film(self) -> None:
         volume = self.node("volume")

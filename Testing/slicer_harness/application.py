@@ -11,10 +11,10 @@ from types import ModuleType, SimpleNamespace
 
 import slicer
 import vtk
-from PySide6 import QtWidgets
+from PySide6 import QtCore, QtWidgets
 
 from slicer_harness import scripted, widgets
-from slicer_harness.pythonqt import QtClass, qt_member
+from slicer_harness.pythonqt import QtClass, QtObject, qt_member
 
 LOGICS = {
     "Volumes": slicer.vtkSlicerVolumesLogic,
@@ -156,6 +156,7 @@ class Application:
         slicer.qSlicerScriptedLoadableModule = scripted.LoadedModule
         slicer.qSlicerScriptedLoadableModuleWidget = scripted.ModuleFrame
         slicer.dicomDatabase = SimpleNamespace(fileForInstance=lambda uid: self.dicom_files.get(uid, ""))
+        settings = QtCore.QSettings(str(Path(self.folder.name, "Slicer.ini")), QtCore.QSettings.IniFormat)
         slicer.app = SimpleNamespace(
             applicationName="Slicer",
             applicationLogic=lambda: self.logic,
@@ -168,6 +169,7 @@ class Application:
             temporaryPath=self.folder.name,
             testingEnabled=lambda: True,
             topLevelWidgets=list,
+            userSettings=lambda: QtObject(settings),
         )
 
     def _offer_launcher(self):

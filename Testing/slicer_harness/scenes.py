@@ -50,6 +50,27 @@ def rigid_transform(degrees, shift_mm):
     return node
 
 
+def file_under(node, patient_id, day="20250101"):
+    """As the DICOM module does."""
+    hierarchy = app.scene.GetSubjectHierarchyNode()
+    patient = hierarchy.CreateSubjectItem(hierarchy.GetSceneItemID(), patient_id)
+    study = hierarchy.CreateStudyItem(patient, day)
+    hierarchy.SetItemAttribute(patient, "DICOM.PatientID", patient_id)
+    hierarchy.SetItemAttribute(study, "DICOM.StudyDate", day)
+    hierarchy.CreateItem(study, node)
+
+
+def erase_the_top(segmentation):
+    """Through the call that Segment Editor's effects make."""
+    eraser, segment_id = slicer.vtkOrientedImageData(), segmentation.GetSegmentation().GetNthSegmentID(0)
+    segmentation.GetBinaryLabelmapRepresentation(segment_id, eraser)
+    voxels = vtk.util.numpy_support.vtk_to_numpy(eraser.GetPointData().GetScalars())
+    voxels[np.flatnonzero(voxels)[-np.count_nonzero(voxels) // 10 :]] = 0
+    logic = slicer.vtkSlicerSegmentationsModuleLogic
+    assert logic.SetBinaryLabelmapToSegment(eraser, segmentation, segment_id, logic.MODE_REPLACE)
+    app.qt.processEvents()
+
+
 def save_and_reopen(folder):
     """As after a restart of Slicer: no module has its panel until the scene asks for it."""
     # Without the application, a slice view that is open while any scene with a model loads never returns.

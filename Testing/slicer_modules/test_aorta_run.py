@@ -8,6 +8,7 @@ import slicer
 import vtk
 
 from shapeseg.aorta.phantom import aneurysm_phantom
+from shapeseg.errors import ShapeSegError
 from shapeseg.io.scan import read_volume
 from shapeseg.io.segments import AORTA_SEGMENTS
 from shapeseg.model_file import shipped_model
@@ -164,6 +165,14 @@ def test_cancel_adds_nothing_and_keeps_the_worker_warm(panel, phantom):
     assert panel.run.enabled
     app.wait_until(lambda: shared_worker().idle)
     assert (data_nodes(), panel.error.text, shared_worker().process.pid) == (before, "", pid)
+
+
+def test_a_script_whose_run_is_cancelled_never_gets_the_result_before(panel, phantom):
+    panel.logic.run(volume_node(phantom.scan, "First patient"))
+    panel.logic.start(volume_node(phantom.scan, "Second patient"))
+    panel.logic.cancel()
+    with pytest.raises(ShapeSegError, match="Cancelled"):
+        panel.logic.wait()
 
 
 def test_closing_the_scene_during_a_run_adds_nothing_to_the_next(panel, phantom):

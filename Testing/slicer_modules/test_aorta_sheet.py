@@ -7,7 +7,6 @@ from functools import cache
 import numpy as np
 import pytest
 import slicer
-import vtk
 
 from shapeseg.aorta.phantom import aneurysm_phantom
 from shapeseg.aorta.sheet import UNCONFIRMED
@@ -18,6 +17,8 @@ from shapeseg_slicer.nodes import box_round, points_of, volume_node
 from slicer_harness import app
 from slicer_harness.scenes import (
     data_nodes,
+    erase_the_top,
+    file_under,
     open_panel,
     press,
     rigid_transform,
@@ -61,17 +62,6 @@ def measure_phantom(panel, sac_mm=55.0, name="Theirs"):
     result = measure(panel, import_labels(phantom(sac_mm).labels, names, name))
     assert panel.error.text == ""
     return result
-
-
-def erase_the_top(segmentation):
-    """Through the call that Segment Editor's effects make."""
-    eraser, segment_id = slicer.vtkOrientedImageData(), segmentation.GetSegmentation().GetNthSegmentID(0)
-    segmentation.GetBinaryLabelmapRepresentation(segment_id, eraser)
-    voxels = vtk.util.numpy_support.vtk_to_numpy(eraser.GetPointData().GetScalars())
-    voxels[np.flatnonzero(voxels)[-np.count_nonzero(voxels) // 10 :]] = 0
-    logic = slicer.vtkSlicerSegmentationsModuleLogic
-    assert logic.SetBinaryLabelmapToSegment(eraser, segmentation, segment_id, logic.MODE_REPLACE)
-    app.qt.processEvents()
 
 
 @pytest.fixture
@@ -272,14 +262,11 @@ def test_choosing_another_ct_takes_the_numbers_away(panel, result):
 
 
 def test_follow_up_gives_growth_from_the_dicom_dates_and_minds_the_patient(panel):
-    hierarchy, results = app.scene.GetSubjectHierarchyNode(), []
+    results = []
     for sac_mm, patient, day in ((49.0, "A", "20240101"), (55.0, "B", "20251231")):
         results.append(measure_phantom(panel, sac_mm, day))
         results[-1].place("renal", phantom(sac_mm).renal_ras)
-        study = hierarchy.CreateStudyItem(hierarchy.CreateSubjectItem(hierarchy.GetSceneItemID(), patient), day)
-        hierarchy.SetItemAttribute(hierarchy.GetItemParent(study), "DICOM.PatientID", patient)
-        hierarchy.SetItemAttribute(study, "DICOM.StudyDate", day)
-        hierarchy.CreateItem(study, results[-1].node("segmentation"))
+        file_under(results[-1].node("segmentation"), patient, day)
     earlier, later = results
     panel.earlier.setCurrentNode(earlier.node("segmentation"))
     press(panel, panel.compare)
@@ -293,6 +280,26 @@ def test_follow_up_gives_growth_from_the_dicom_dates_and_minds_the_patient(panel
     erase_the_top(earlier.node("segmentation"))
     assert "No follow-up" in panel.warnings.text
     assert not growth.keys() & table_of(later.node("table")).keys()
+    panel.days.value = 365
+    panel.logic.select(earlier)
+    assert (panel.earlier.currentNode(), panel.days.value, panel.same_patient.checked) == (None, 0, False)
+
+
+def test_a_segmentation_without_its_ct_is_not_added_to_the_training_data(panel, result, user, tmp_path):
+    user.path = tmp_path
+    press(panel, panel.export)
+    assert "needs the CT too" in panel.error.text
+    assert not list(tmp_path.iterdir())
+
+
+def test_a_result_that_cannot_be_opened_leaves_the_others_alive(panel, result, tmp_path):
+    measure_phantom(panel, 49.0, "Second")
+    result.record.SetParameter("state", json.dumps({**result.state, "format_version": 99}))
+    result.detach()
+    save_and_reopen(tmp_path)
+    panel = open_panel("AortaMA")
+    assert "newer ShapeSeg" in panel.error.text
+    assert [result.title for result in panel.logic.results] == ["Second"]
 
 
 def test_the_report_and_the_files_hold_the_sheet_as_it_was_corrected(panel, result, user, tmp_path):

@@ -1,6 +1,7 @@
 """ChestShapeRegression, with the real worker and weights."""
 
 import json
+import re
 
 import numpy as np
 import psutil
@@ -22,6 +23,7 @@ from slicer_harness import app
 from slicer_harness.scenes import (
     count_pixels,
     data_nodes,
+    file_under,
     load_volume,
     open_panel,
     press,
@@ -143,6 +145,7 @@ def test_the_curves_become_a_segmentation_with_the_clavicles_over_the_lungs(pane
 
 def test_corrected_curves_go_into_the_files_the_report_and_the_training_data(panel, result, user, tmp_path):
     move(panel, result, heart_apex(result), [15, 0])
+    file_under(result.node("volume"), "MRN-4711")
     for button, name in ((panel.save_files, "files"), (panel.export, "training"), (panel.save_report, "report.html")):
         user.path = tmp_path / name
         press(panel, button)
@@ -151,6 +154,7 @@ def test_corrected_curves_go_into_the_files_the_report_and_the_training_data(pan
             np.loadtxt(path, delimiter=",", skiprows=1, usecols=(1, 2)), curves_px(result), atol=0.01
         )
     assert len([*(tmp_path / "training/images").iterdir()]) == 1
+    assert re.fullmatch(r"id,patient\nfilm_\w{16},patient_\w{16}\n", (tmp_path / "training/films.csv").read_text())
     saved_ratio = json.loads((tmp_path / "files/measurements.json").read_text())["cardiothoracic_ratio"]
     assert f"{saved_ratio:.2f}" == shown_values(panel)[RATIO]
     assert shown_values(panel)[RATIO] in (tmp_path / "report.html").read_text()

@@ -80,3 +80,13 @@ def test_it_installs_all_that_the_engine_needs_and_slicer_lacks():
     needed = dict(requirement.split(">=") for requirement in project["dependencies"])
     bundled = {"numpy", "pillow", "pydicom", "scipy", "SimpleITK", "vtk"}
     assert {name: needed[name] for name in needed.keys() - bundled} == install.LOWEST_VERSIONS
+    training = dict(f"{entry}>=0".split(">=")[:2] for entry in project["optional-dependencies"]["training"])
+    assert install.TRAINING_VERSIONS.items() <= training.items()
+
+
+@pytest.mark.usefixtures("offline_index")
+def test_another_extensions_opencv_is_taken_as_it_is(user, monkeypatch):
+    monkeypatch.setattr(install, "TRAINING_VERSIONS", {"bundled-headless": "0"})
+    monkeypatch.setattr(install, "OPENCVS", ("bundled-headless", "bundled"))
+    install.ensure_installed(["bundled-headless"])
+    assert user.questions == []
