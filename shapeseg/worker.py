@@ -25,22 +25,26 @@ from shapeseg.volume import Volume
 
 MARK = "@shapeseg "
 CANCEL = "cancel"
-REQUEST, REPLY = "request.npz", "reply.npz"
+REQUEST, REPLY = "request", "reply"
 Values = dict[str, Any]
 
 
 def write_values(path: Path, values: Values) -> None:
-    """Arrays are stored as they are and the rest as JSON."""
+    """JSON of all but the arrays, and then each array. An .npz file's checksums would cost a large scan a second."""
     arrays: Values = {name: value for name, value in values.items() if isinstance(value, np.ndarray)}
-    np.savez(path, json=json.dumps({name: values[name] for name in values.keys() - arrays}), **arrays)
+    head = json.dumps([{name: values[name] for name in values.keys() - arrays}, [*arrays]])
+    with path.open("wb") as file:
+        for part in (head, *arrays.values()):
+            np.save(file, part)
 
 
 def take_values(path: Path) -> Values:
     """The file holds a patient's image, so it is deleted at once."""
-    with np.load(path) as file:
-        values = dict(file)
+    with path.open("rb") as file:
+        values, names = json.loads(np.load(file).item())
+        values |= {name: np.load(file) for name in names}
     path.unlink()
-    return json.loads(values.pop("json").item()) | values
+    return values
 
 
 def warm_up(*, module: str, progress: Progress) -> Values:

@@ -46,12 +46,14 @@ def _from_segments(mask: Volume, tags: dict[str, str], subject: str) -> Volume:
         raise ShapeSegError(f"{subject} has several segments ({names}) and none is named 'aorta'; rename that one.")
     layers = mask.voxels.reshape(*mask.voxels.shape[:3], -1)
     voxels = np.zeros(layers.shape[:3], np.uint8)
+    drawn = [k for k, plane in enumerate(layers) if plane.any()]
     for key, label in sorted((labels_of or {keys[0]: AORTA}).items(), key=lambda entry: entry[1]):
         try:
             layer, value = layers[..., int(tags[f"{key}_Layer"])], int(tags[f"{key}_LabelValue"])
         except (KeyError, ValueError, IndexError) as error:
             raise ShapeSegError(f"{subject} is damaged: a segment has no layer or label value.") from error
-        voxels[layer == value] = label
+        for k in drawn:
+            voxels[k][layer[k] == value] = label
     return Volume(voxels, mask.ijk_to_ras)
 
 
@@ -97,21 +99,31 @@ def _is_a_layer(upright: Volume, value: float) -> bool:
 
 def onto_grid(labels: Volume, scan: Volume) -> tuple[Volume, tuple[str, ...]]:
     """The nearest label at each of the scan's voxels, and a warning if that loses part of the mask."""
-    scan_to_mask = np.linalg.inv(labels.ijk_to_ras) @ scan.ijk_to_ras
-    drift = np.abs(scan_to_mask - np.eye(4))[:3] @ [*scan.voxels.shape[::-1], 1]
-    if labels.voxels.shape == scan.voxels.shape and drift.max() < _SAME_GRID_VOXELS:
+    mask_to_scan, shift = np.linalg.solve(scan.ijk_to_ras, labels.ijk_to_ras), np.eye(4)
+    shift[:3, 3] = mask_to_scan[:3, 3].round()
+    start_kji, shape = shift[2::-1, 3].astype(int), labels.voxels.shape
+    is_a_box = (np.abs(mask_to_scan - shift) @ [*shape[::-1], 1]).max() < _SAME_GRID_VOXELS
+    if is_a_box and shape == scan.voxels.shape and not start_kji.any():
         return Volume(labels.voxels, scan.ijk_to_ras), ()
 
-    inside_ijk = scan.to_ijk(labels.to_ras(np.transpose(np.nonzero(labels.voxels))[:, ::-1]))
-    size_ijk = np.array(scan.voxels.shape[::-1])
+    placed = Volume(np.zeros(scan.voxels.shape, np.uint8), scan.ijk_to_ras)
+    # Slicer keeps a segmentation as a box of its scan's voxels.
+    if is_a_box and (start_kji >= 0).all() and (start_kji + shape <= scan.voxels.shape).all():
+        placed.voxels[tuple(map(slice, start_kji, start_kji + shape))] = labels.voxels
+        return placed, ()
+    return placed, _resample(labels, placed)
+
+
+def _resample(labels: Volume, target: Volume) -> tuple[str, ...]:
+    inside_ijk = target.to_ijk(labels.to_ras(np.transpose(np.nonzero(labels.voxels))[:, ::-1]))
+    size_ijk = np.array(target.voxels.shape[::-1])
     share_outside = np.mean(((inside_ijk < -1) | (inside_ijk > size_ijk)).any(axis=1))
     if share_outside > _ALL_OUTSIDE:
         raise ShapeSegError(f"The mask does not belong to this scan: {share_outside:.0%} of it lies outside the scan.")
-    margin = labels.spacing_mm.max() / scan.spacing_mm + 1
+    margin = labels.spacing_mm.max() / target.spacing_mm + 1
     low, high = np.clip([inside_ijk.min(axis=0) - margin, inside_ijk.max(axis=0) + margin + 1], 0, size_ijk).astype(int)
-    resampled = Volume(np.zeros(scan.voxels.shape, np.uint8), scan.ijk_to_ras)
-    box = resampled.crop(tuple(map(slice, low[::-1], high[::-1])))
+    box = target.crop(tuple(map(slice, low[::-1], high[::-1])))
     box_to_mask = np.linalg.inv(labels.ijk_to_ras) @ box.ijk_to_ras
     affine_transform(labels.voxels.T, box_to_mask, output=box.voxels.T, order=0, mode="grid-constant")
     cut = (f"{share_outside:.0%} of the mask lies outside the scan and was left out.",)
-    return resampled, cut if share_outside > _SOME_OUTSIDE else ()
+    return cut if share_outside > _SOME_OUTSIDE else ()

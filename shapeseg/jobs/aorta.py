@@ -94,7 +94,8 @@ def adopt_mask(mask: ImageSource, scan: ImageSource | Scan) -> AortaResult:
     if reason := why_not_hounsfield(opened.volume.voxels):
         return AortaResult(labels, warnings=(*opened.warnings, *warnings, f"{_MASK_ALONE} {reason}"))
     ct = in_whole_units(opened)
-    if np.mean(ct.volume.voxels[labels.voxels > 0] < _DARKEST_BLOOD_HU) > _MAX_DARK_SHARE:
+    under_hu = [hu[plane > 0] for hu, plane in zip(ct.volume.voxels, labels.voxels, strict=True) if plane.any()]
+    if under_hu and np.mean(np.concatenate(under_hu) < _DARKEST_BLOOD_HU) > _MAX_DARK_SHARE:
         warnings += ("Much of the mask lies over fat or air, so it may belong to another scan or be flipped.",)
     return AortaResult(labels, ct, warnings=(*ct.warnings, *warnings))
 

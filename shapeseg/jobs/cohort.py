@@ -7,8 +7,10 @@ from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import dataclass, replace
+from functools import partial
 from hashlib import sha256
 from importlib.util import find_spec
+from itertools import zip_longest
 from pathlib import Path
 from typing import Any
 
@@ -18,6 +20,7 @@ from shapeseg.io.folder import MEASUREMENTS, staged
 from shapeseg.io.listing import files_under
 from shapeseg.io.summary import SUMMARY, write_summary
 from shapeseg.jobs.case import Job, one_line
+from shapeseg.progress import Progress, silent
 
 # Two lines: a digest of the input's path, and one of all that the results depend on.
 _STAMP = ".shapeseg-input"
@@ -62,10 +65,10 @@ def run_cohort(
     return {case.source: reason for case, reason in reasons.items() if reason}
 
 
-def _run(job: Job, case: Case, reading: Future | None = None) -> str:
+def _run(job: Job, case: Case, progress: Progress = silent, reading: Future | None = None) -> str:
     """The reason why it failed, or nothing."""
     try:
-        job.run(case.source, case.folder, extras={_STAMP: case.stamp}, reading=reading)
+        job.run(case.source, case.folder, progress, {_STAMP: case.stamp}, reading)
     except Exception as error:
         # Its frames would keep the scan in memory during the next case.
         traceback.clear_frames(error.__traceback__)
@@ -74,13 +77,16 @@ def _run(job: Job, case: Case, reading: Future | None = None) -> str:
 
 
 def _here(job: Job, cases: list[Case]) -> Iterator[tuple[Case, str]]:
-    """The next input is read while this one is worked on."""
+    """The next input is read once the networks are done with this one, which frees cores and memory."""
+    ahead: dict[Case, Future] = {}
+
+    def read_ahead(case: Case | None, fraction: float, step: str) -> None:
+        if case and fraction == 1 and case not in ahead:
+            ahead[case] = pool.submit(job.reader(), case.source)
+
     with ThreadPoolExecutor(1) as pool:
-        readings = (pool.submit(job.reader(), case.source) for case in cases)
-        ahead = next(readings, None)
-        for case in cases:
-            reading, ahead = ahead, next(readings, None)
-            yield case, _run(job, case, reading)
+        for case, following in zip_longest(cases, cases[1:]):
+            yield case, _run(job, case, partial(read_ahead, following), ahead.pop(case, None))
 
 
 def _on_cluster(job: Job, cases: list[Case], scheduler: str) -> Iterator[tuple[Case, str]]:
