@@ -1,0 +1,1 @@
+"""`make bench`, and the check of how exact measuring is."""
