@@ -16,6 +16,7 @@ from shapeseg_slicer.child import ROOT, start_python
 from shapeseg_slicer.install import LOWEST_VERSIONS, TRAINING_VERSIONS, ensure_installed
 
 POLL_MS = 250
+LINES_IN_WINDOW = 3
 BAR = re.compile(r"\s*(?P<percent>\d+)%\|.*\| (?P<status>.*)")
 
 
@@ -97,11 +98,11 @@ class Training:
         elif self._process.returncode not in (0, 1, 2):
             self._say(_("Training stopped unexpectedly; the computer may have run out of memory."))
         self.window.setCancelButtonText(_("Close"))
-        self._show(self.lines[-1] if self.lines else "")
+        self._show(*self.lines[-LINES_IN_WINDOW:])
 
     def _say(self, line: str) -> None:
         self.lines.append(line)
         print(line)
 
-    def _show(self, text: str) -> None:
-        self.window.labelText = f"<p>{html.escape(text)}</p>"
+    def _show(self, *lines: str) -> None:
+        self.window.labelText = "".join(f"<p>{html.escape(line)}</p>" for line in lines)

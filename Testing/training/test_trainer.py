@@ -40,7 +40,7 @@ def test_a_run_leaves_its_log_its_pictures_and_the_best_weights_not_the_last(tmp
 
 @pytest.mark.usefixtures("no_curves")
 @pytest.mark.parametrize("optimiser", OPTIMISERS)
-def test_a_resumed_run_ends_with_the_weights_of_an_unbroken_one(tmp_path, optimiser):
+def test_a_resumed_run_ends_with_the_weights_of_an_unbroken_one(tmp_path, optimiser, capsys):
     # The scores stall, so that a plateau's lower rate must be resumed too.
     unbroken, resumed = Line(scores=(4, 3, 2, 1)), Line(scores=(2, 1))
     schedule = replace(SCHEDULE, optimiser=optimiser, learning_rate=0.01)
@@ -52,6 +52,7 @@ def test_a_resumed_run_ends_with_the_weights_of_an_unbroken_one(tmp_path, optimi
     assert len(resumed.batches) == 20
     assert_same_weights(resumed, unbroken)
     assert train(Line(dies_at=1), schedule, tmp_path / "broken").step == 40
+    assert capsys.readouterr().err.count("had already finished") == 1
 
 
 @pytest.mark.usefixtures("no_curves")

@@ -1,6 +1,7 @@
 """The one training loop. A task supplies the network, the batches and the score; this runs, logs and resumes."""
 
 import math
+import sys
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext
@@ -74,6 +75,8 @@ def train(task: Task, schedule: Schedule, folder: Path, *, fine_tuning: bool = F
     run = _Run(task, schedule, RunFolder(folder), Team.current())
     with run.folder.claimed(run.settings) if run.team.leads else nullcontext():
         run.resume()
+        if schedule.fraction_done(run.state) == 1 and run.team.leads:
+            print(f"The run in '{folder}' had already finished; choose a new folder to train again.", file=sys.stderr)
         if fine_tuning and not run.state.log:
             run.validate({})
         run.finish()
