@@ -21,7 +21,7 @@ class Decoder(nn.Module):
         tapped = {"plain": [], "ds": widths[1:], "ma": widths[1:]}[supervision]
         self.taps = nn.ModuleList(MorphologicalAttention(width, dimensions=dimensions) for width in tapped)
         self.head = {2: nn.Conv2d, 3: nn.Conv3d}[dimensions](widths[0], 1, kernel_size=1)
-        nn.init.constant_(self.head.bias, VESSEL_PRIOR_LOGIT)
+        self.head.bias = nn.Parameter(torch.tensor([VESSEL_PRIOR_LOGIT]))
 
     def forward(self, levels: list[torch.Tensor]) -> tuple[torch.Tensor, list[torch.Tensor]]:
         """From the encoder's levels, finest first, to the logits and those of the supervised levels below them."""

@@ -62,7 +62,8 @@ class PaperTask:
 
     def loss(self, batch: torch.Tensor) -> torch.Tensor:
         image, vessel, pseudo_label = batch
-        return self._loss(*self.network(image), vessel, pseudo_label)
+        logits, sides = self.network(image)
+        return self._loss(logits, sides, vessel, pseudo_label)
 
     def validate(self) -> dict[str, float]:
         """The validation loss is the output's term alone, so that it means the same under every supervision."""
