@@ -1,4 +1,7 @@
 import argparse
+import re
+from dataclasses import replace
+from unittest.mock import DEFAULT, Mock
 
 import numpy as np
 import pytest
@@ -11,18 +14,21 @@ from shapeseg.chest.backbone import CutResNet
 from shapeseg.chest.film import Film, Pose
 from shapeseg.chest.network import load_network
 from shapeseg.chest.outlines import fill, masks
-from shapeseg.chest.paper import PaperRegressor
+from shapeseg.chest.paper import HEADS
 from shapeseg.chest.phantom import chest_phantom
-from shapeseg.chest.structures import HEART, LUNGS, OWNER, STRUCTURES
+from shapeseg.chest.point_cloud import POINT_LAYERS
+from shapeseg.chest.structures import HEART, LUNGS, STRUCTURES
 from shapeseg.chest.working_image import working_image
 from shapeseg.io.chest_training import export_film
 from shapeseg.io.landmark_table import read_landmarks, write_landmarks
+from shapeseg.model_file import shipped_model
 from shapeseg_training.chest import commands, framing
 from shapeseg_training.chest.dataset import read_cases
 from shapeseg_training.chest.draws import Draws
 from shapeseg_training.chest.examples import labelled_examples
 from shapeseg_training.chest.losses import Outlines
 from shapeseg_training.chest.mask_fitting import fit_to_mask
+from shapeseg_training.chest.methods import load_method
 from shapeseg_training.chest.scores import surface_distance
 from shapeseg_training.chest.shape_statistics import read_shapes
 from shapeseg_training.metrics import dice
@@ -52,20 +58,60 @@ def folder(tmp_path_factory):
 def make_task(folder, *options):
     parser = argparse.ArgumentParser()
     commands.add_training_options(parser)
-    arguments = parser.parse_args(["--batch-size=1", f"--imagenet={folder / 'resnet.safetensors'}", *options])
+    start = [] if "--from" in options else [f"--imagenet={folder / 'resnet.safetensors'}"]
+    arguments = parser.parse_args(["--batch-size=1", *start, *options])
     arguments.data = folder
     torch.manual_seed(0)
     return commands.make_task(arguments, torch.device("cpu"))
 
 
-@pytest.mark.parametrize("preset", ["cascade", "paper"])
-def test_the_loss_falls_and_the_model_loads(folder, tmp_path, preset):
-    task = make_task(folder, f"--preset={preset}")
+PAPER = [f"--preset paper --scale small --points {points} --head {head}" for points in POINT_LAYERS for head in HEADS]
+
+
+@pytest.mark.parametrize("options", ["", *PAPER, "--preset lr-aspp --scale small", "--preset nnunet --scale small"])
+def test_the_loss_falls_and_the_model_outlines_a_film(folder, tmp_path, options):
+    task = make_task(folder, "--validation-fraction=0", *options.split())
     batch = task.batch(np.random.default_rng(0))
-    task.batch = lambda rng: batch
-    state = train(task, Schedule(steps=8, learning_rate=1e-3, validations=2), tmp_path)
-    assert state.log[-1]["loss"] < state.log[0]["loss"]
-    assert load_network(tmp_path / "model.safetensors").architecture == {"preset": preset}
+    task.batch, task.overlays = lambda rng: batch, list
+    before = task.loss(batch).item()
+    train(task, Schedule(steps=4, learning_rate=3e-4, validations=1), tmp_path)
+    task.network.train()
+    assert task.loss(batch).item() < before
+    fits = load_method(tmp_path / "model.safetensors", torch.device("cpu"))(FILM.pixels[:, :500])
+    assert len(fits) == (5 if "paper" in options else 1)
+    assert {mask.shape for fit in fits for mask in fit.masks.values()} == {(512, 500)}
+
+
+def test_fine_tuning_resumes_exactly_and_keeps_what_a_few_films_would_spoil(folder, tmp_path):
+    schedule = replace(commands.FINE_TUNING, steps=2, validations=2)
+    unbroken, broken, resumed = (make_task(folder, "--from", str(shipped_model("chest"))) for _ in range(3))
+    train(unbroken, schedule, tmp_path / "unbroken")
+    broken.batch = Mock(wraps=broken.batch, side_effect=[DEFAULT, KeyboardInterrupt])
+    with pytest.raises(KeyboardInterrupt):
+        train(broken, schedule, tmp_path / "broken")
+    train(resumed, schedule, tmp_path / "broken")
+    start, end = load_network(shipped_model("chest")).state_dict(), unbroken.network.model.state_dict()
+    assert all(torch.equal(tensor, end[name]) for name, tensor in resumed.network.model.state_dict().items())
+    changed = [name for name in start if not torch.equal(start[name], end[name])]
+    assert "regressor.backbone.conv1.weight" in changed
+    assert not [name for name in changed if re.search("survey|running|error_head", name)]
+
+
+def test_a_paper_model_takes_the_shipped_survey_unless_it_is_given_pictures_to_refuse(folder):
+    shipped = load_network(shipped_model("chest")).survey.head[-1].weight
+    kept, taught = (
+        make_task(folder, "--preset=paper", *more) for more in ([], ["--not-chests", str(folder / "images")])
+    )
+    assert torch.equal(kept.network.model.survey.head[-1].weight, shipped)
+    shapes, survey = taught.batch(np.random.default_rng(0))
+    assert shapes.views.shape == (1, 1, 256, 256)
+    assert survey.truth.chest.tolist() == [1, 0, 0, 0, 0]
+
+
+@pytest.mark.parametrize("options", ["--head heatmap", "--preset nnunet --relabel-every 5", "--from x --scale small"])
+def test_an_option_that_would_do_nothing_is_refused(folder, options):
+    with pytest.raises(ShapeSegError, match="can't be used with"):
+        make_task(folder, *options.split())
 
 
 def test_relabelling_changes_only_what_had_no_label(folder):
@@ -77,24 +123,6 @@ def test_relabelling_changes_only_what_had_no_label(folder):
     assert torch.equal(task.network.landmarks[known], before[known])
     assert (task.network.landmarks[~known] != before[~known]).all()
     assert task.network.weights[known].min() == 1 > task.network.weights[~known].max()
-
-
-def test_the_papers_network_has_its_features_and_its_reach():
-    network = PaperRegressor().eval()
-    torch.nn.init.constant_(network.head[-1].bias, 99)
-    with torch.no_grad():
-        features = network.features(torch.rand(1, 1, 256, 256))
-        assert features.shape == (1, 64, 32, 32)
-        assert network.displacements(features, torch.rand(1, 166, 2)).max() * 128 == pytest.approx(22)
-
-
-def test_the_papers_loss_smooths_along_each_outline_and_not_between_them():
-    start, weights = torch.zeros(1, 166, 2), torch.ones(1, 166)
-    rigid = torch.tensor(OWNER).float()[None, :, None].repeat(1, 1, 2)
-    assert Outlines().displacement_loss(start, rigid, start + rigid, weights) == 0
-    spike = start.clone()
-    spike[0, HEART.span.start, 0] = 1
-    assert Outlines().displacement_loss(start, spike, start, weights) == pytest.approx((0.8 + 0.2 * 2) / 166)
 
 
 def test_landmarks_stay_on_their_anatomy_when_a_film_is_bent_and_framed():
@@ -117,17 +145,6 @@ def test_masks_of_scr_outlines_give_back_their_landmarks(data):
             assert surface_distance(fitted, truth) < 0.4
             misses_px.extend(np.linalg.norm(fitted - truth, axis=1))
     assert np.mean(misses_px) < 4
-
-
-def test_the_scores_reproduce_the_papers_row_for_the_mean_shape(data):
-    shapes = read_shapes(data / "chest/scr_shapes.csv") / 4
-    mean, found = shapes[:160].mean(axis=0), []
-    for structure in STRUCTURES:
-        pairs = [(mean[structure.span], shape[structure.span]) for shape in shapes[160:]]
-        overlaps = [dice(fill(a, (256, 256)), fill(b, (256, 256))) for a, b in pairs]
-        found.append([100 * np.mean(overlaps), 1.4 * np.mean([surface_distance(a, b) for a, b in pairs])])
-    by_organ = [np.mean(found[:2], axis=0), found[2], np.mean(found[3:], axis=0)]
-    assert np.array(by_organ) == pytest.approx(np.array([[82.1, 10.5], [77.2, 13.0], [37.8, 7.6]]), abs=0.3)
 
 
 def test_a_turned_negative_is_exported_upright_and_only_once(tmp_path):

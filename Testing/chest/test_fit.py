@@ -1,6 +1,5 @@
 """The shipped model, from a file to its results."""
 
-import argparse
 import json
 import shutil
 import subprocess
@@ -20,7 +19,7 @@ from shapeseg.chest.phantom import chest_phantom
 from shapeseg.chest.structures import HEART, LUNGS, STRUCTURES
 from shapeseg.io.landmark_table import read_landmarks
 from shapeseg.jobs.chest import write_chest
-from shapeseg_training.chest.evaluation import evaluate_folder
+from shapeseg_training.chest.evaluation import Evaluator, evaluate_folder
 from shapeseg_training.chest.scores import surface_distance
 
 
@@ -174,8 +173,7 @@ def evaluate_test_films(data, folder, pattern, **options):
     for path in [*source.rglob(pattern), source / "films.csv"]:
         (folder / path.relative_to(source)).parent.mkdir(parents=True, exist_ok=True)
         shutil.copyfile(path, folder / path.relative_to(source))
-    options = {"occlusion": [], "corrections": False, "poses": False, "overlays": None} | options
-    return evaluate_folder(argparse.Namespace(data=folder, model=None, device="cpu", **options))["wingspan"]
+    return evaluate_folder(folder, Evaluator(device="cpu", **options))["wingspan"]
 
 
 def test_the_shipped_model_meets_its_targets_on_wingspans_test_films(data, tmp_path):

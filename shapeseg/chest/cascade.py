@@ -5,7 +5,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from shapeseg.chest.backbone import CutResNet, convolution, standardise
-from shapeseg.chest.point_cloud import CLOUD_SIZE, PointTransformer, point_cloud, sample, shared_head
+from shapeseg.chest.point_cloud import CLOUD_SIZE, PointNetwork, point_cloud, sample, shared_head
 from shapeseg.chest.shape_model import shape_model
 from shapeseg.chest.structures import LANDMARK_COUNT, OWNER
 from shapeseg.tensors import to_tensor
@@ -119,7 +119,7 @@ class _Stage(nn.Module):
         super().__init__()
         self.radius = radius
         self.embed = nn.Linear(CLOUD_SIZE * channels + 6, width)
-        self.transformer = PointTransformer(width, depth, neighbours)
+        self.transformer = PointNetwork(width, depth, neighbours)
         self.head = shared_head(width, width, width, 2)
 
     def forward(self, features: Tensor, shape: Tensor, state: Tensor, hints: Tensor) -> tuple[Tensor, Tensor]:

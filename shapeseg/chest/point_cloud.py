@@ -1,9 +1,9 @@
-"""The geometric half of the pipeline: features sampled at points, a Point Transformer, and the shared head."""
+"""The geometric half of the pipeline: features sampled at points, a network on their graph, and the shared head."""
 
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
-from torch_geometric.nn import PointTransformerConv
+from torch_geometric.nn import PointNetConv, PointTransformerConv
 
 CLOUD_SIZE = 5
 
@@ -23,11 +23,10 @@ def point_cloud(landmarks: Tensor, radius: float, *, jitter: float) -> Tensor:
 
 
 def nearest_neighbours(points: Tensor, count: int) -> Tensor:
-    """The edges of one graph over all B × N points, to each point from the `count` nearest in its own cloud."""
+    """B × N × count: the points nearest to each in its own cloud, numbered through all B × N."""
     batch, size, _ = points.shape
-    nodes = torch.arange(batch * size, device=points.device).view(batch, size, 1)
-    sources = torch.cdist(points, points).topk(count, largest=False).indices + nodes[:, :1]
-    return torch.stack([sources.flatten(), nodes.expand_as(sources).flatten()])
+    firsts = torch.arange(batch, device=points.device)[:, None, None] * size
+    return torch.cdist(points, points).topk(count, largest=False).indices + firsts
 
 
 def perceptron(*widths: int) -> nn.Sequential:
@@ -45,33 +44,49 @@ def shared_head(*widths: int) -> nn.Sequential:
     return head
 
 
-class PointTransformer(nn.Module):
-    """Residual blocks of vector attention among each point's nearest neighbours."""
+def _point_transformer(width: int) -> nn.Module:
+    return PointTransformerConv(
+        width, width, perceptron(2, width // 4, width), perceptron(width, width // 4, width), add_self_loops=False
+    )
 
-    def __init__(self, width: int, depth: int, neighbours: int) -> None:
+
+def _pointnet(width: int) -> nn.Module:
+    return PointNetConv(perceptron(width + 2, width // 2, width), add_self_loops=False)
+
+
+# Vector attention among a point's neighbours, or the maximum over them.
+POINT_LAYERS = {"transformer": _point_transformer, "pointnet": _pointnet}
+
+
+class PointNetwork(nn.Module):
+    """Residual blocks that each gather from a point's nearest neighbours."""
+
+    def __init__(self, width: int, depth: int, neighbours: int, layer: str = "transformer") -> None:
         super().__init__()
         self.neighbours = neighbours
-        self.blocks = nn.ModuleList(_Block(width) for _ in range(depth))
+        self.blocks = nn.ModuleList(_Block(width, layer) for _ in range(depth))
         self.norm = nn.LayerNorm(width)
 
-    def forward(self, features: Tensor, points: Tensor) -> Tensor:
-        edges = nearest_neighbours(points, self.neighbours)
+    def forward(self, features: Tensor, points: Tensor, every: int = 1) -> Tensor:
+        """New features for one point in `every`; the last block skips the others."""
+        neighbours = nearest_neighbours(points, self.neighbours).flatten(0, 1)
         # Neighbours lie about a tenth apart.
         flat, positions = features.flatten(0, 1), points.flatten(0, 1) * 10
         for block in self.blocks:
-            flat = block(flat, positions, edges)
-        return self.norm(flat).view(features.shape)
+            flat = block(flat, positions, neighbours, every if block is self.blocks[-1] else 1)
+        return self.norm(flat).unflatten(0, (len(features), -1))
 
 
 class _Block(nn.Module):
-    def __init__(self, width: int) -> None:
+    def __init__(self, width: int, layer: str) -> None:
         super().__init__()
         self.norm = nn.LayerNorm(width)
-        self.attention = PointTransformerConv(
-            width, width, perceptron(2, width // 4, width), perceptron(width, width // 4, width), add_self_loops=False
-        )
+        self.attention = POINT_LAYERS[layer](width)
         self.mix = nn.Sequential(nn.LayerNorm(width), perceptron(width, width, width))
 
-    def forward(self, features: Tensor, positions: Tensor, edges: Tensor) -> Tensor:
-        features = features + self.attention(self.norm(features), positions, edges)
+    def forward(self, features: Tensor, positions: Tensor, neighbours: Tensor, every: int) -> Tensor:
+        sources, normed = neighbours[::every], self.norm(features)
+        targets = torch.arange(len(sources), device=sources.device)[:, None].expand_as(sources)
+        edges = torch.stack([sources.flatten(), targets.flatten()])
+        features = features[::every] + self.attention((normed, normed[::every]), (positions, positions[::every]), edges)
         return features + self.mix(features)

@@ -8,9 +8,9 @@ from typing import TypeVar
 import numpy as np
 
 from shapeseg.chest.film import Film
-from shapeseg.chest.structures import LANDMARK_COUNT, STRUCTURES
+from shapeseg.chest.structures import LANDMARK_COUNT, STRUCTURES, Structure
 from shapeseg.errors import ShapeSegError
-from shapeseg.io.landmark_table import read_landmarks, read_table
+from shapeseg.io.landmark_table import read_landmarks, read_table, to_number
 from shapeseg.io.radiograph import read_film
 from shapeseg_training.chest.mask_fitting import fit_to_mask
 
@@ -31,6 +31,24 @@ class Case:
     @property
     def patient(self) -> str:
         return self.facts.get("patient") or self.path.stem
+
+    @property
+    def structures(self) -> list[Structure]:
+        """Those that are labelled."""
+        return [part for part in STRUCTURES if part.name in self.masks or not np.isnan(self.given_px[part.span]).any()]
+
+    @property
+    def complete(self) -> bool:
+        return len(self.structures) == len(STRUCTURES)
+
+    def number(self, column: str) -> float | None:
+        text = self.facts.get(column)
+        try:
+            if text and not 0 < to_number(text) < np.inf:
+                raise ValueError(text)
+        except ValueError as error:
+            raise ShapeSegError(f"Its {column} in films.csv is '{text}', not a number above zero.") from error
+        return to_number(text) if text else None
 
     def landmarks_px(self) -> np.ndarray:
         """Fitted to the mask wherever there is one, since that is the truth for the outline."""
@@ -69,9 +87,13 @@ def read_cases(folder: Path, use: Callable[[Case], Item]) -> list[Item]:
             items.append(use(_read_case(folder, path, facts.get(path.stem, {}))))
         except ShapeSegError as error:
             faults.append(f"{path.name}: {error}")
+    refuse_faults(folder, faults)
+    return items
+
+
+def refuse_faults(folder: Path, faults: list[str]) -> None:
     if faults:
         raise ShapeSegError("\n  ".join([f"'{folder}' has faulty files:", *faults]))
-    return items
 
 
 def _read_case(folder: Path, path: Path, facts: dict[str, str]) -> Case:

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
+import torch
 
 from shapeseg.chest.outlines import fill
 from shapeseg.chest.shape_model import shape_model
@@ -13,8 +14,10 @@ from shapeseg.chest.structures import LANDMARK_COUNT, LEFT_CLAVICLE, LEFT_LUNG, 
 from shapeseg.chest.working_image import working_image
 from shapeseg.errors import ShapeSegError
 from shapeseg.io.radiograph import read_film
+from shapeseg.tensors import to_tensor
 from shapeseg_training.chest.dataset import Case, pictures_in, read_cases
 
+VALIDATION_FRACTION = 0.08
 # Where the lungs lie on a typical film.
 USUAL_CENTRE, USUAL_HALF = (0.0, -0.1), (0.72, 0.62)
 
@@ -29,12 +32,22 @@ class Example:
     patient: str = ""
 
 
-def labelled_examples(folder: Path, validation_fraction: float) -> tuple[list[Example], list[Example]]:
+def stacked(examples: list[Example], name: str, device: torch.device) -> torch.Tensor:
+    # torch 2.2 takes no booleans through DLPack.
+    values = np.stack([getattr(example, name) for example in examples])
+    return to_tensor(values.astype(np.uint8) if values.dtype == bool else values, device)
+
+
+def labelled_examples(
+    folder: Path, validation_fraction: float, *, complete_only: bool = False
+) -> tuple[list[Example], list[Example]]:
     """For training and for validation, split by patient."""
-    examples = read_cases(folder, _labelled)
+    read = read_cases(folder, lambda case: _labelled(case) if case.complete or not complete_only else None)
+    examples = [example for example in read if example]
     patients = sorted({e.patient for e in examples if e.known.any()}, key=lambda name: zlib.crc32(name.encode()))
     if len(patients) < 2:
-        raise ShapeSegError(f"'{folder}' needs labelled films of at least two patients, to train and to validate on.")
+        films = "films with all five structures" if complete_only else "labelled films"
+        raise ShapeSegError(f"'{folder}' needs {films} of at least two patients, to train and to validate on.")
     held_out = set(patients[: min(max(1, round(len(patients) * validation_fraction)), len(patients) - 1)])
     training = [example for example in examples if example.patient not in held_out]
     return training, [example for example in examples if example.patient in held_out and example.known.any()]
@@ -49,6 +62,14 @@ def unlabelled_examples(folder: Path | None) -> list[Example]:
 
     with ThreadPoolExecutor() as threads:
         return list(threads.map(read, pictures_in(folder))) if folder else []
+
+
+def positive_pixels(pixels: np.ndarray, landmarks_px: np.ndarray) -> np.ndarray:
+    """Checked and righted by its labels, as a training film is."""
+    working = working_image(pixels)
+    landmarks = working.from_film(landmarks_px)
+    _check_sides(landmarks)
+    return float(pixels.max()) - pixels if _is_negative(working.values, landmarks) else pixels
 
 
 def _labelled(case: Case) -> Example:

@@ -8,7 +8,6 @@ from torch.nn import functional
 from shapeseg.chest.structures import LANDMARK_COUNT, NEXT, OWNER, STRUCTURES
 from shapeseg.tensors import to_tensor
 
-SMOOTHNESS_WEIGHT = 0.2
 # A mask says exactly where the outline is, but only roughly where along it a landmark lies.
 CORRESPONDENCE_WEIGHT = 0.25
 
@@ -36,11 +35,13 @@ class Outlines(nn.Module):
         for name, indices in {"following": NEXT, "around": np.column_stack(around), "owner": OWNER}.items():
             self.register_buffer(name, to_tensor(indices.astype(np.int64)), persistent=False)
 
-    def displacement_loss(self, initial: Tensor, displacements: Tensor, truth: Tensor, weights: Tensor) -> Tensor:
+    def displacement_loss(
+        self, initial: Tensor, displacements: Tensor, truth: Tensor, weights: Tensor, smoothness: float
+    ) -> Tensor:
         """The paper's Eq. 1. Differences run round each closed outline, never from one structure to the next."""
         error = (truth - (initial + displacements)).square().sum(dim=2)
         roughness = (displacements[:, self.following] - displacements).square().sum(dim=2)
-        return (1 - SMOOTHNESS_WEIGHT) * weighted_mean(error, weights) + SMOOTHNESS_WEIGHT * roughness.mean()
+        return (1 - smoothness) * weighted_mean(error, weights) + smoothness * roughness.mean()
 
     def distance(self, points: Tensor, shape: Tensor) -> Tensor:
         """From each landmark to the four edges of `shape` round its own counterpart."""

@@ -18,6 +18,7 @@ from shapeseg_training.chest.draws import Draws
 from shapeseg_training.chest.losses import Outlines, length, weighted_mean
 
 PIXELS = VIEW_SIZE / 2
+SMOOTHNESS_WEIGHT = 0.2
 STAGE_WEIGHTS = (0.4, 0.6, 1.0)
 
 
@@ -55,7 +56,9 @@ class PaperObjective(nn.Module):
 
     def forward(self, regressor: PaperRegressor, batch: ShapeBatch) -> Tensor:
         moves = regressor.displacements(regressor.features(batch.views), batch.other_shapes)
-        return PIXELS**2 * self.outlines.displacement_loss(batch.other_shapes, moves, batch.truth, batch.weights)
+        smoothness = SMOOTHNESS_WEIGHT if regressor.head_name == "displacement" else 0.0
+        loss = self.outlines.displacement_loss(batch.other_shapes, moves, batch.truth, batch.weights, smoothness)
+        return PIXELS**2 * loss
 
 
 class CascadeObjective(nn.Module):
@@ -64,9 +67,9 @@ class CascadeObjective(nn.Module):
     balance: Tensor
     nearness: Tensor
 
-    def __init__(self) -> None:
+    def __init__(self, *, fine_tuning: bool) -> None:
         super().__init__()
-        self.outlines = Outlines()
+        self.outlines, self.fine_tuning = Outlines(), fine_tuning
         self.mask_head = nn.Conv2d(PYRAMID[2], len(STRUCTURES), 1)
         # Every structure counts alike, however many landmarks it has.
         balance = 1 / np.bincount(OWNER)[OWNER]
@@ -87,6 +90,9 @@ class CascadeObjective(nn.Module):
         errors = self.outlines.shape_error(torch.cat(shapes), truth.repeat(len(shapes), 1, 1)).chunk(len(shapes))
         for stage_weight, error in zip(STAGE_WEIGHTS, errors, strict=True):
             loss = loss + stage_weight * weighted_mean(error, free)
+        if self.fine_tuning:
+            # A new mask head would unsettle the features, and errors learnt on a few films would silence the warnings.
+            return PIXELS / 2 * loss
         # This likelihood is least where the expected distance is the mean of the real ones.
         surprise = self.outlines.distance(shapes[-1].detach(), truth) / expected + expected.log()
         masks = self.outlines.mask_loss(self.mask_head(features[1]), batch.truth, batch.weights)

@@ -1,35 +1,43 @@
-"""Sheets of films with their outlines, for judging fits that have no labels."""
+"""Films with their outlines, for judging fits by eye."""
 
+from collections.abc import Mapping
 from pathlib import Path
 
 import numpy as np
 from PIL import Image, ImageDraw
 
-from shapeseg.chest.result import ChestResult
 from shapeseg.chest.structures import STRUCTURES
-from shapeseg.chest.working_image import working_image
+from shapeseg.chest.working_image import WORKING_SIZE, working_image
+from shapeseg_training.files import write_whole
+from shapeseg_training.pictures import TILE_PX, sheet_png
 
-TILE, COLUMNS, ROWS = 384, 5, 4
+SHOWN = 4
+TILES_PER_SHEET = 20
 
 
-def overlay(name: str, result: ChestResult) -> Image.Image:
-    working = working_image(result.film.pixels)
-    tile = Image.fromarray((working.values * 255).astype(np.uint8)).resize((TILE, TILE)).convert("RGB")
-    pen = ImageDraw.Draw(tile)
-    points = (working.from_film(result.landmarks) + 1) * TILE / 2
+def overlay(working_values: np.ndarray, outlines_px: Mapping[str, np.ndarray]) -> Image.Image:
+    """The outlines are in the working image's pixels."""
+    tile = Image.fromarray((working_values * 255).astype(np.uint8)).resize((TILE_PX, TILE_PX)).convert("RGB")
     for structure in STRUCTURES:
-        pen.polygon(points[structure.span].ravel().tolist(), outline=structure.colour, width=2)
-    caption = f"{name}  {result.cardiothoracic_ratio:.2f}{'  WARNING' if result.warnings else ''}"
-    pen.text(
-        (4, TILE - 20), caption, "red" if result.warnings else "white", font_size=15, stroke_width=2, stroke_fill=0
-    )
+        if structure.name in outlines_px:
+            points = (outlines_px[structure.name] + 0.5) * TILE_PX / WORKING_SIZE
+            ImageDraw.Draw(tile).polygon(points.ravel().tolist(), outline=structure.colour, width=2)
+    return tile
+
+
+def working_px(points: np.ndarray) -> np.ndarray:
+    return (points + 1) * WORKING_SIZE / 2 - 0.5
+
+
+def film_overlay(pixels: np.ndarray, outlines_px: Mapping[str, np.ndarray], caption: str, warned: bool) -> Image.Image:
+    working = working_image(pixels)
+    tile = overlay(working.values, {name: working_px(working.from_film(px)) for name, px in outlines_px.items()})
+    text, colour = (f"{caption}  WARNING", "red") if warned else (caption, "white")
+    ImageDraw.Draw(tile).text((4, TILE_PX - 20), text, colour, font_size=15, stroke_width=2, stroke_fill=0)
     return tile
 
 
 def save_sheets(tiles: list[Image.Image], folder: Path) -> None:
-    folder.mkdir(parents=True, exist_ok=True)
-    for number, start in enumerate(range(0, len(tiles), COLUMNS * ROWS), 1):
-        sheet = Image.new("RGB", (COLUMNS * TILE, ROWS * TILE))
-        for index, tile in enumerate(tiles[start : start + COLUMNS * ROWS]):
-            sheet.paste(tile, (index % COLUMNS * TILE, index // COLUMNS * TILE))
-        sheet.save(folder / f"overlays_{number:02}.png")
+    for number, start in enumerate(range(0, len(tiles), TILES_PER_SHEET), 1):
+        sheet = sheet_png(tiles[start : start + TILES_PER_SHEET], f"Sheet {number}")
+        write_whole(folder / f"overlays_{number:02}.png", sheet)

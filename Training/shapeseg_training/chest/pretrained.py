@@ -14,6 +14,9 @@ HUB_MODEL = "timm/resnet18.a1_in1k"
 
 def load_imagenet(network: nn.Module, path: Path | None) -> None:
     """Into each of the network's backbones, from a ResNet18 safetensors file or else from the Hugging Face hub."""
+    backbones = [module for module in network.modules() if isinstance(module, CutResNet)]
+    if not backbones:
+        return
     if path is None:
         from huggingface_hub import hf_hub_download
 
@@ -21,7 +24,7 @@ def load_imagenet(network: nn.Module, path: Path | None) -> None:
     try:
         weights = load_file(path)
         grey = weights["conv1.weight"].sum(dim=1, keepdim=True)
-        for backbone in (module for module in network.modules() if isinstance(module, CutResNet)):
+        for backbone in backbones:
             channels = backbone.conv1.in_channels
             weights["conv1.weight"] = grey.repeat(1, channels, 1, 1) / channels
             backbone.load_state_dict({name: weights[name] for name in backbone.state_dict()})

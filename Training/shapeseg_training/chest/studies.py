@@ -1,4 +1,4 @@
-"""The figures for one film: accuracy, and what occlusion, a correction or another pose does to it."""
+"""The figures for one film: the product's readings, and what occlusion, a correction or another pose does to it."""
 
 import zlib
 from collections import defaultdict
@@ -12,31 +12,22 @@ from shapeseg.chest.film import Pose
 from shapeseg.chest.measurements import measure
 from shapeseg.chest.result import ChestResult
 from shapeseg.chest.structures import HEART, LANDMARK_COUNT
-from shapeseg.errors import ShapeSegError
-from shapeseg.io.landmark_table import to_number
 from shapeseg_training.chest.dataset import Case
-from shapeseg_training.chest.scores import Reference
+from shapeseg_training.chest.scores import Figures, Reference
 
 Fit = Callable[..., ChestResult]
-Figures = dict[str, float]
 OTHER_POSES = (Pose(negative=True), Pose(1), Pose(2), Pose(3, negative=True), Pose(mirrored=True))
 
 
-def accuracy(case: Case, reference: Reference, truth_px: np.ndarray, result: ChestResult) -> Figures:
-    scores, unit = defaultdict(list), reference.unit
-    for part in reference.structures:
-        distance = reference.distance(part, result.landmarks)
-        scores[f"{part.organ}_dice"].append(reference.dice(part, result.landmarks))
-        scores[f"{part.organ}_{unit}"].append(distance)
-        scores[f"surface_{unit}"].append(distance)
-        misses = np.linalg.norm(result.landmarks - truth_px, axis=1)[part.span]
-        scores[f"landmark_{unit}"].append(reference.scale * misses.mean())
-        scores[f"expected_{unit}"].append(reference.scale * result.uncertainty_px[part.span].mean())
-    stated = case.facts.get("cardiothoracic_ratio")
-    if stated or not np.isnan(truth_px[: HEART.span.stop]).any():
-        ratio = to_number(stated) if stated else measure(truth_px, Pose()).cardiothoracic_ratio
-        scores["ratio_error"].append(abs(result.cardiothoracic_ratio - ratio))
-    return {name: float(np.mean(values)) for name, values in scores.items()}
+def readings(case: Case, reference: Reference, result: ChestResult) -> Figures:
+    """The error that the product expects, and that of its ratio."""
+    expected_px = np.mean([result.uncertainty_px[part.span].mean() for part in reference.structures])
+    figures = {f"expected_{reference.unit}": float(reference.scale * expected_px)}
+    stated = case.number("cardiothoracic_ratio")
+    if stated or not np.isnan(reference.landmarks_px[: HEART.span.stop]).any():
+        ratio = stated or measure(reference.landmarks_px, Pose()).cardiothoracic_ratio
+        figures["ratio_error"] = abs(result.cardiothoracic_ratio - ratio)
+    return figures
 
 
 def blank_square(pixels: np.ndarray, fraction: float, name: str) -> np.ndarray:
@@ -49,19 +40,19 @@ def blank_square(pixels: np.ndarray, fraction: float, name: str) -> np.ndarray:
     return blanked
 
 
-def occlusion(case: Case, reference: Reference, result: ChestResult, fit: Fit, fraction: float) -> Figures:
-    """A film that is then refused counts as Dice 0."""
-    try:
-        blanked = fit(replace(case.film, pixels=blank_square(case.film.pixels, fraction, case.path.stem)))
-        score = reference.mean_dice(blanked.landmarks)
-    except ShapeSegError:
-        score = 0.0
-    return {f"dice_lost_at_{fraction:g}": reference.mean_dice(result.landmarks) - score}
+def occlusion(clean: Figures, blanked: Figures, fraction: float) -> Figures:
+    figures = {name: blanked[name] for name in ("dice", "surface_mm", "surface_px", "missed") if name in blanked}
+    figures["dice_lost"] = clean["dice"] - blanked["dice"]
+    return {at_occlusion(name, fraction): value for name, value in figures.items()}
 
 
-def corrections(reference: Reference, truth_px: np.ndarray, result: ChestResult, fit: Fit) -> Figures:
+def at_occlusion(name: str, fraction: float) -> str:
+    return f"{name}_at_{fraction:g}" if fraction else name
+
+
+def corrections(reference: Reference, result: ChestResult, fit: Fit) -> Figures:
     """Each structure's worst landmark is put right. These are the mean errors of that structure's other landmarks."""
-    errors = defaultdict(list)
+    errors, truth_px = defaultdict(list), reference.landmarks_px
     for part in reference.structures:
         worst = int(np.linalg.norm(result.landmarks - truth_px, axis=1)[part.span].argmax())
         index = part.span.start + worst

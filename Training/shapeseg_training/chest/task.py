@@ -2,10 +2,11 @@
 
 from dataclasses import asdict, dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 import torch
+from PIL import Image
 from torch import Tensor, nn
 from torch.nn import functional
 
@@ -16,19 +17,22 @@ from shapeseg.chest.structures import STRUCTURES
 from shapeseg.chest.survey import SURVEY_SIZE, Glance, shrink
 from shapeseg.chest.working_image import WORKING_SIZE
 from shapeseg.model_file import save_model
-from shapeseg.tensors import to_tensor
+from shapeseg.tensors import to_array, to_tensor
 from shapeseg_training.chest import framing
 from shapeseg_training.chest.appearance import clutter, disguise
 from shapeseg_training.chest.draws import Draws
-from shapeseg_training.chest.examples import Example
+from shapeseg_training.chest.examples import Example, stacked
 from shapeseg_training.chest.losses import Outlines, weighted_mean
 from shapeseg_training.chest.objectives import CascadeObjective, PaperObjective, ShapeBatch, SurveyBatch, survey_loss
+from shapeseg_training.chest.overlays import SHOWN, overlay, working_px
+from shapeseg_training.chest.scores import split_outlines
 
 # Validation scales each film so that its lungs span this, as in the SCR database.
 LUNG_SPAN_MM = 286.0
 OWN_LABEL_WEIGHT = 0.4
 # The network's own outline of a structure is used as a label if it expects to be this near the truth, on average.
 OWN_LABEL_MAX_ERROR_MM = 5.25
+Batch = tuple[ShapeBatch] | tuple[ShapeBatch, SurveyBatch]
 
 
 @dataclass(frozen=True)
@@ -36,6 +40,9 @@ class Settings:
     batch_size: int
     relabel_every: int = 0
     """Steps between the network labelling, for itself, the structures and films that lack labels. 0 is never."""
+    train_survey: bool = True
+    fine_tuning: bool = False
+    """Keeps the normalisation statistics, which a few films in small batches would spoil."""
 
 
 class _Learner(nn.Module):
@@ -45,18 +52,27 @@ class _Learner(nn.Module):
     weights: Tensor
     steps: Tensor
 
-    def __init__(self, model: ChestNetwork, examples: list[Example], device: torch.device) -> None:
+    def __init__(self, model: ChestNetwork, examples: list[Example], fine_tuning: bool, device: torch.device) -> None:
         super().__init__()
-        self.model = model
-        self.objective = PaperObjective() if isinstance(model.regressor, PaperRegressor) else CascadeObjective()
-        self.register_buffer("landmarks", _stack(examples, "landmarks", device))
-        self.register_buffer("weights", _stack(examples, "known", device).float())
+        self.model, self._fine_tuning = model, fine_tuning
+        paper = isinstance(model.regressor, PaperRegressor)
+        self.objective = PaperObjective() if paper else CascadeObjective(fine_tuning=fine_tuning)
+        self.register_buffer("landmarks", stacked(examples, "landmarks", device))
+        self.register_buffer("weights", stacked(examples, "known", device).float())
         self.to(device, memory_format=torch.channels_last)  # type: ignore[call-overload]
         # Stays on the CPU, so that reading it doesn't wait for the device.
         self.register_buffer("steps", torch.zeros((), dtype=torch.int64))
 
-    def forward(self, shapes: ShapeBatch, survey: SurveyBatch) -> Tensor:
-        return self.objective(self.model.regressor, shapes) + survey_loss(self.model.survey(survey.pictures), survey)
+    def train(self, mode: bool = True) -> Self:
+        super().train(mode)
+        for module in self.modules():
+            if self._fine_tuning and isinstance(module, nn.BatchNorm2d):
+                module.eval()
+        return self
+
+    def forward(self, shapes: ShapeBatch, survey: SurveyBatch | None = None) -> Tensor:
+        loss = self.objective(self.model.regressor, shapes)
+        return loss + survey_loss(self.model.survey(survey.pictures), survey) if survey else loss
 
 
 class ChestTask:
@@ -71,17 +87,21 @@ class ChestTask:
     ) -> None:
         self._settings, self._device = settings, device
         self._needs_capture = device.type == "cuda" and isinstance(model.regressor, Cascade)
-        self.network = _Learner(model, chests + not_chests, device)
-        self._films = _stack(chests + not_chests, "values", device)
+        self.network = _Learner(model, chests + not_chests, settings.fine_tuning, device)
+        self._films = stacked(chests + not_chests, "values", device)
         self._known = self.network.weights > 0
-        self._validation = [_stack(validation, name, device) for name in ("values", "landmarks", "known")]
+        self._validation = [stacked(validation, name, device) for name in ("values", "landmarks", "known")]
         self._outlines = Outlines().to(device)
         self._labels = np.array([example.known.sum() for example in chests])
         self._not_chests = np.arange(len(chests), len(self._films))
         self._fullest = np.flatnonzero(self._labels == self._labels.max())
-        if isinstance(model.regressor, PaperRegressor):
-            first = to_tensor(np.resize(self._fullest, INITIAL_SHAPES), device)
-            model.regressor.initial_shapes.copy_(self.network.landmarks[first])
+        if isinstance(model.regressor, PaperRegressor) and not settings.fine_tuning:
+            fullest = to_tensor(self._fullest, device)
+            shapes = self.network.landmarks[fullest]
+            model.regressor.usual_shape.copy_(shapes.mean(dim=0))
+            model.regressor.training_shapes.copy_(shapes[: len(model.regressor.training_shapes)])
+            drawn = np.resize(self._fullest[to_array(torch.randperm(len(self._fullest)))], INITIAL_SHAPES)
+            model.regressor.initial_shapes.copy_(self.network.landmarks[to_tensor(drawn, device)])
 
     def describe(self) -> dict[str, Any]:
         return {
@@ -93,39 +113,45 @@ class ChestTask:
             **asdict(self._settings),
         }
 
-    def batch(self, rng: np.random.Generator) -> tuple[ShapeBatch, SurveyBatch]:
+    def batch(self, rng: np.random.Generator) -> Batch:
         step, every, size = int(self.network.steps), self._settings.relabel_every, self._settings.batch_size
         self.network.steps += 1
         if every and step and step % every == 0:
             self._relabel()
         # Films with more labels are drawn more often.
         odds = np.maximum(self._labels, 90 if every and step >= every else 0)
-        fitted = rng.choice(len(odds), size, p=odds / odds.sum())
-        few = max(1, size // 8)
-        refused = rng.choice(self._not_chests, 2 * few if len(self._not_chests) else 0)
-        order = [fitted, rng.integers(len(odds), size=size), refused, rng.choice(self._fullest, few)]
-        chosen = to_tensor(np.concatenate(order), self._device)
-        films, landmarks, weights = self._films[chosen, None].float(), self.network.landmarks, self.network.weights
+        drawn = rng.choice(len(odds), size, p=odds / odds.sum())
+        fitted, others = (to_tensor(films, self._device) for films in (drawn, self._starts(drawn, rng)))
+        landmarks, weights = self.network.landmarks, self.network.weights
 
-        frames = zip(
-            framing.close_frames(Draws(size, self._device)),
-            framing.film_frames(Draws(size + len(refused), self._device)),
-            framing.part_frames(Draws(few, self._device)),
-            strict=True,
-        )
-        views = framing.frame(films, landmarks[chosen], framing.Frames(*(torch.cat(parts) for parts in frames)))
-        pictures = disguise(views)
-        others = landmarks[to_tensor(rng.choice(self._fullest, size), self._device)]
-        shapes = ShapeBatch(pictures[:size], views.landmarks[:size], weights[chosen[:size]], others)
-        if isinstance(self.network.objective, PaperObjective):
+        # Views for the regressor and for the survey are made in one go, which saves a GPU half its launches.
+        paper, few = isinstance(self.network.objective, PaperObjective), max(1, size // 8)
+        wanted = [] if paper else [(drawn, framing.close_frames)]
+        if self._settings.train_survey:
+            refused = rng.choice(self._not_chests, 2 * few if len(self._not_chests) else 0)
+            wanted.append((np.append(rng.integers(len(odds), size=size), refused), framing.film_frames))
+            wanted.append((rng.choice(self._fullest, few), framing.part_frames))
+        if wanted:
+            chosen = to_tensor(np.concatenate([films for films, _ in wanted]), self._device)
+            frames = zip(*(draw(Draws(len(films), self._device)) for films, draw in wanted), strict=True)
+            views = framing.frame(
+                self._films[chosen, None].float(), landmarks[chosen], framing.Frames(*map(torch.cat, frames))
+            )
+            pictures = disguise(views)
+        if paper:
             # The paper shows its network the whole film, unchanged.
-            whole = functional.avg_pool2d(films[:size], WORKING_SIZE // VIEW_SIZE)
-            shapes = shapes._replace(views=whole, truth=landmarks[chosen[:size]])
-        surveyed = torch.cat([pictures[size:], clutter(Draws(few, self._device))])
-        chests = slice(size, 2 * size)
+            whole = functional.avg_pool2d(self._films[fitted, None].float(), WORKING_SIZE // VIEW_SIZE)
+            shapes, first = ShapeBatch(whole, landmarks[fitted], weights[fitted], landmarks[others]), 0
+        else:
+            shapes = ShapeBatch(pictures[:size], views.landmarks[:size], weights[fitted], landmarks[others])
+            first = size
+        if not self._settings.train_survey:
+            return (shapes,)
+        surveyed = torch.cat([pictures[first:], clutter(Draws(few, self._device))])
+        chests = slice(first, first + size)
         return shapes, _posed(shrink(surveyed), views.landmarks[chests], weights[chosen[chests], 0])
 
-    def loss(self, batch: tuple[ShapeBatch, SurveyBatch]) -> Tensor:
+    def loss(self, batch: Batch) -> Tensor:
         if self._needs_capture:
             # A step is thousands of small kernels, which take longer to launch one by one than to run.
             self._needs_capture = False
@@ -147,10 +173,25 @@ class ChestTask:
         }
         return {"score": -float(np.mean(list(figures.values()))), **figures}
 
+    def overlays(self) -> list[Image.Image]:
+        films = self._validation[0][:SHOWN].float()
+        found = working_px(to_array(self._locate(films)[0]))
+        return [overlay(film, split_outlines(shape)) for film, shape in zip(to_array(films), found, strict=True)]
+
     def save(self, path: Path, training: dict[str, Any]) -> None:
         model = self.network.model
         sizes = {"working": WORKING_SIZE, "survey": SURVEY_SIZE, "view": VIEW_SIZE, "view_margins": VIEW_MARGINS}
         save_model(path, model, kind="chest", architecture=model.architecture, preprocessing=sizes, training=training)
+
+    def _starts(self, drawn: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+        """For each film, another whose shape the paper's network starts from.
+
+        Where they can, a batch's films pass their shapes on to each other. Their displacements then sum to zero,
+        which takes most of the noise out of a small batch's gradient.
+        """
+        passed_on, picks = np.roll(drawn, 1), rng.choice(len(self._fullest), len(drawn))
+        strangers = self._fullest[picks - (self._fullest[picks] == drawn)]
+        return np.where(np.isin(passed_on, self._fullest) & (passed_on != drawn), passed_on, strangers)
 
     def _locate(self, films: Tensor) -> tuple[Tensor, Tensor]:
         model = self.network.model
@@ -197,9 +238,3 @@ def _posed(pictures: Tensor, landmarks: Tensor, box_weights: Tensor) -> SurveyBa
 def _millimetres(landmarks: Tensor) -> Tensor:
     """For each film, per unit of its working image."""
     return LUNG_SPAN_MM / 2 / framing.lung_boxes(landmarks)[:, 2]
-
-
-def _stack(examples: list[Example], name: str, device: torch.device) -> Tensor:
-    # torch 2.2 takes no booleans through DLPack.
-    values = np.stack([getattr(example, name) for example in examples])
-    return to_tensor(values.astype(np.uint8) if values.dtype == bool else values, device)
