@@ -14,7 +14,7 @@ from shapeseg.io.aorta_training import export_scan
 from shapeseg.io.case_table import with_case
 from shapeseg.io.scan import read_volume
 from shapeseg.volume import Volume
-from shapeseg_training.aorta.dataset import find_entries
+from shapeseg_training.aorta.folder import read_folder
 
 TILTED = np.array([[0.8, 0, 0, 5], [0, 0.8, 0, -7], [0, 0.2, 2.5, 90], [0, 0, 0, 1]])
 
@@ -34,7 +34,10 @@ def test_a_tilted_scan_keeps_its_place_and_another_scan_leaves_it_alone(tmp_path
     export(tmp_path, 2, patient="p")
     assert first.read_bytes() == before
     np.testing.assert_allclose(read_volume(first).ijk_to_ras, TILTED, atol=1e-9)
-    assert {(entry.patient, entry.renal_z_mm) for entry in find_entries(tmp_path, "Tr")} == {("p", -12.5), ("p", None)}
+    assert {(entry.patient, entry.renal_z_mm) for entry in read_folder(tmp_path, "Tr", lambda entry: entry)} == {
+        ("p", -12.5),
+        ("p", None),
+    }
 
 
 def test_a_table_from_a_spreadsheet_keeps_its_form_and_the_patient_that_was_typed(tmp_path):
@@ -43,7 +46,9 @@ def test_a_table_from_a_spreadsheet_keeps_its_form_and_the_patient_that_was_type
     export(tmp_path, 1, renal_z_mm=12.5, patient="other")
     expected = f"Scan;Notiz;Patient;renal_z_mm\r\n{name};größer;P7;12,5\r\nold;;P1;\r\n"
     assert (tmp_path / "scans.csv").read_bytes() == expected.encode("cp1252")
-    assert [(entry.patient, entry.renal_z_mm) for entry in find_entries(tmp_path, "Tr")] == [("P7", 12.5)]
+    assert [(entry.patient, entry.renal_z_mm) for entry in read_folder(tmp_path, "Tr", lambda entry: entry)] == [
+        ("P7", 12.5)
+    ]
 
 
 @given(st.lists(st.text(st.characters(codec="utf-8", min_codepoint=1)), max_size=4), st.sampled_from(",;\t"))

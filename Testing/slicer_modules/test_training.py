@@ -13,7 +13,7 @@ from shapeseg.volume import Volume
 from shapeseg_slicer.nodes import points_of, volume_node
 from shapeseg_slicer.patients import SECRET_SETTING, pseudonym_of
 from shapeseg_slicer.training import Training
-from shapeseg_training.aorta.dataset import find_entries
+from shapeseg_training.aorta.folder import read_folder
 from slicer_harness import app
 from slicer_harness.scenes import erase_the_top, file_under, open_panel, press, rigid_transform
 
@@ -30,14 +30,14 @@ def test_corrected_scans_are_added_and_train_a_model_that_the_module_then_runs(d
     file_under(volume, "MRN-4711")
     result = panel.logic.run(volume)
     press(panel, panel.export)
-    assert [entry.renal_z_mm for entry in find_entries(user.path, "Tr")] == [None, None]
+    assert [entry.renal_z_mm for entry in read_folder(user.path, "Tr", lambda entry: entry)] == [None, None]
     erase_the_top(result.node("segmentation"))
     assert not panel.export.enabled
     press(panel, panel.measure_again)
     result.place("renal", result.sheet.vessels.aorta.points_ras[5])
     press(panel, panel.export)
 
-    _, corrected = sorted(find_entries(user.path, "Tr"), key=lambda entry: entry.patient)
+    _, corrected = sorted(read_folder(user.path, "Tr", lambda entry: entry), key=lambda entry: entry.patient)
     assert corrected.renal_z_mm == pytest.approx(points_of(result.node("renal"))[0, 2], abs=0.06)
     assert corrected.patient == pseudonym_of(volume)
     scan, labels = corrected.read()

@@ -7,8 +7,9 @@ from shapeseg.aorta.labels import AORTA
 from shapeseg.tensors import to_array
 from shapeseg.volume import Volume
 from shapeseg_training.aorta.contrast import denoise, find_spine, take_out
-from shapeseg_training.aorta.dataset import find_entries, standardise
+from shapeseg_training.aorta.dataset import standardise
 from shapeseg_training.aorta.decoys import decoy
+from shapeseg_training.aorta.folder import read_folder
 from shapeseg_training.aorta.held_out_sacs import grow_sac
 from shapeseg_training.aorta.patches import PatchRecipe, make_patches
 from shapeseg_training.aorta.source import prepare, trace
@@ -19,7 +20,9 @@ CPU = torch.device("cpu")
 @pytest.fixture(scope="module")
 def a_case(data):
     """A real scan with contrast, a 17 mm aorta and both iliacs."""
-    return standardise(next(entry for entry in find_entries(data / "aorta", "Tr") if entry.name == "btcv_0027"))
+    return standardise(
+        next(entry for entry in read_folder(data / "aorta", "Tr", lambda entry: entry) if entry.name == "btcv_0027")
+    )
 
 
 @pytest.fixture(scope="module")

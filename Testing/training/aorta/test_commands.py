@@ -10,7 +10,8 @@ import SimpleITK as sitk
 from shapeseg.aorta.model import AortaModel
 from shapeseg.errors import ShapeSegError
 from shapeseg_training.aorta.commands import split
-from shapeseg_training.aorta.dataset import find_entries, read_cases, write_cache
+from shapeseg_training.aorta.dataset import read_cases, write_cache
+from shapeseg_training.aorta.folder import read_folder
 from shapeseg_training.cli import main
 from shapeseg_training.metrics import hausdorff_mm
 
@@ -52,19 +53,34 @@ def test_no_patient_is_on_both_sides_of_the_split(a_folder):
 
 
 def test_scans_csv_reads_the_same_after_a_spreadsheet(a_folder):
-    expected = find_entries(a_folder, "Tr")
+    expected = read_folder(a_folder, "Tr", lambda entry: entry)
     assert [entry.renal_z_mm for entry in expected] == [None, -12.5, None]
-    saved = "Scan;Patient;Renal_Z_mm\r\nhcc_007_nc;a;-12,5\r\nhcc_007_fu_nc;a;\r\n;;\r\n"
+    saved = "Scan;Patient;Renal_Z_mm\r\nHCC_007_NC;a;-12,5\r\nhcc_007_fu_nc;a;\r\nhcc_009_nc;;\r\n;;\r\n"
     (a_folder / "scans.csv").write_bytes(saved.encode("utf-8-sig"))
-    assert find_entries(a_folder, "Tr") == expected
+    assert read_folder(a_folder, "Tr", lambda entry: entry) == expected
 
 
 def test_every_faulty_scan_is_named_at_once(a_folder):
     label = sitk.ReadImage(a_folder / "labelsTr" / "hcc_007_nc.nii.gz")
     sitk.WriteImage(label * 0, a_folder / "labelsTr" / "hcc_007_nc.nii.gz")
     sitk.WriteImage(label, a_folder / "labelsTr" / "hcc_009_nc.nii.gz")
-    with pytest.raises(ShapeSegError, match=r"(?s)hcc_007_nc: the label must mark.*hcc_009_nc: the label is not on"):
+    (a_folder / "labelsTr" / "hcc_007_fu_nc.nii.gz").rename(a_folder / "labelsTr" / "stray.nii.gz")
+    with pytest.raises(ShapeSegError) as refusal:
         read_cases(a_folder)
+    assert str(refusal.value).split("\n  ")[1:] == [
+        "hcc_007_fu_nc: it needs one scan and one label, but has 1 in imagesTr and 0 in labelsTr.",
+        "hcc_007_nc: the label must mark the aorta as 1, and may mark the iliacs as 2 and 3.",
+        "hcc_009_nc: the label is not on its scan's grid.",
+        "stray: it needs one scan and one label, but has 0 in imagesTr and 1 in labelsTr.",
+    ]
+
+
+def test_a_label_may_have_another_format_than_its_scan(a_folder):
+    label = a_folder / "labelsTr" / "hcc_009_nc.nii.gz"
+    expected = read_cases(a_folder)[2].labels
+    sitk.WriteImage(sitk.ReadImage(label), label.with_name("hcc_009_nc.nrrd"))
+    label.unlink()
+    assert np.array_equal(read_cases(a_folder)[2].labels, expected)
 
 
 def test_a_folder_in_another_layout_is_one_line_and_no_run(tmp_path, capsys):

@@ -11,7 +11,8 @@ from hypothesis import strategies as st
 
 from shapeseg import segment_aorta
 from shapeseg.volume import Volume
-from shapeseg_training.aorta.dataset import Case, find_entries, read_cases, standardise, write_cache
+from shapeseg_training.aorta.dataset import Case, read_cases, standardise, write_cache
+from shapeseg_training.aorta.folder import read_folder
 from shapeseg_training.aorta.paper.regions import cut_region, draw_batch, ellipses_only
 from shapeseg_training.aorta.paper.reproduction import ROWS, deal_folds
 from shapeseg_training.aorta.paper.scales import SCALES
@@ -26,7 +27,9 @@ SCANS = ("hcc_007_nc", "hcc_009_nc", "tcga_342605_nc")
 
 @pytest.fixture(scope="module")
 def cases(data):
-    return [standardise(entry) for entry in find_entries(data / "aorta", "Tr") if entry.name in SCANS]
+    return [
+        standardise(entry) for entry in read_folder(data / "aorta", "Tr", lambda entry: entry) if entry.name in SCANS
+    ]
 
 
 @pytest.fixture(scope="module")

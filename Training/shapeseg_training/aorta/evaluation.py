@@ -19,7 +19,8 @@ from shapeseg.io.folder import MEASUREMENTS
 from shapeseg.io.itk import to_image
 from shapeseg.io.scan import read_volume
 from shapeseg.volume import Volume
-from shapeseg_training.aorta.dataset import Entry, find_entries, is_enhanced
+from shapeseg_training.aorta.dataset import is_enhanced
+from shapeseg_training.aorta.folder import Entry, read_folder
 from shapeseg_training.aorta.held_out_sacs import grow_sac
 from shapeseg_training.metrics import dice, mask_scores
 
@@ -46,7 +47,13 @@ class Score:
 
 def print_scores(folder: Path, patients: list[str] | None, sacs_mm: list[float], options: list[str]) -> None:
     """`options` go to `shapeseg aorta`."""
-    entries = find_entries(folder, "Tr" if patients else "Ts")
+
+    def checked(entry: Entry) -> Entry:
+        if not patients or entry.patient in patients:
+            entry.read()
+        return entry
+
+    entries = read_folder(folder, "Tr" if patients else "Ts", checked)
     if patients:
         entries = [entry for entry in entries if entry.patient in patients]
         if unknown := sorted(set(patients) - {entry.patient for entry in entries}):
