@@ -190,7 +190,11 @@ def _aside(note: str) -> str:
 
 
 def _tell(line: str) -> None:
-    print(printable(line))
+    try:
+        print(printable(line))
+    except BrokenPipeError:
+        # Whoever was reading, such as `head`, has left. The work goes on.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
 
 
 def _show_step(fraction: float, step: str) -> None:

@@ -99,3 +99,10 @@ def test_the_limits_hold_under_a_memory_cap(tmp_path, job):
         command, capture_output=True, text=True, preexec_fn=cap, env=os.environ | {"OMP_NUM_THREADS": "1"}
     )
     assert (run.returncode, "the limit is" in run.stderr) == (1, True), run.stderr
+
+
+def test_a_cohort_goes_on_when_nobody_reads_its_output(tmp_path):
+    command = [sys.executable, "-m", "shapeseg", "chest", "a.png", "b.png", "-o", tmp_path]
+    with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True) as process:
+        process.stdout.close()
+        assert "2 of 2 inputs failed" in process.stderr.read()

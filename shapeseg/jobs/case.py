@@ -16,6 +16,7 @@ if TYPE_CHECKING:
     from shapeseg.chest.film import Film
     from shapeseg.io.scan import Scan
 
+WRITING = "Writing"
 _HEADER_CHECKS_S = 0.2
 _NETWORKS = {"aorta": "shapeseg.aorta.segment", "chest": "shapeseg.chest.fit"}
 
@@ -59,7 +60,7 @@ class Job:
                     import_module(_NETWORKS[self.kind])
                 image = reading.result()
         write = (self._aorta if self.kind == "aorta" else self._chest)(image, source.absolute().name, progress)
-        progress(1.0, "Writing")
+        progress(1.0, WRITING)
         with staged(folder, replaces=["aorta.seg.dcm"] if self.kind == "aorta" else []) as scratch:
             write(scratch)
             if self.mask and (folder / self.mask.name).exists() and self.mask.samefile(folder / self.mask.name):

@@ -19,7 +19,7 @@ from shapeseg.errors import ShapeSegError
 from shapeseg.io.folder import MEASUREMENTS, staged
 from shapeseg.io.listing import files_under
 from shapeseg.io.summary import SUMMARY, write_summary
-from shapeseg.jobs.case import Job, one_line
+from shapeseg.jobs.case import WRITING, Job, one_line
 from shapeseg.progress import Progress, silent
 
 # Two lines: a digest of the input's path, and one of all that the results depend on.
@@ -77,11 +77,11 @@ def _run(job: Job, case: Case, progress: Progress = silent, reading: Future | No
 
 
 def _here(job: Job, cases: list[Case]) -> Iterator[tuple[Case, str]]:
-    """The next input is read once the networks are done with this one, which frees cores and memory."""
+    """The next input is read while this one's results are written: by then cores and memory are free."""
     ahead: dict[Case, Future] = {}
 
     def read_ahead(case: Case | None, fraction: float, step: str) -> None:
-        if case and fraction == 1 and case not in ahead:
+        if case and step == WRITING:
             ahead[case] = pool.submit(job.reader(), case.source)
 
     with ThreadPoolExecutor(1) as pool:
