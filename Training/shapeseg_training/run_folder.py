@@ -3,7 +3,7 @@
 import json
 import sys
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import asdict
 from importlib.util import find_spec
 from pathlib import Path
@@ -23,6 +23,8 @@ from shapeseg_training.pictures import curves_png, sheet_png
 
 FORMAT_VERSION = 1
 MODEL, CHECKPOINT, SETTINGS = "model.safetensors", "checkpoint.safetensors", "settings.json"
+# On Windows a spreadsheet or viewer locks the file that it shows, which must not end the training.
+_UNLESS_OPEN_ELSEWHERE = suppress(PermissionError)
 
 
 class RunFolder:
@@ -53,7 +55,8 @@ class RunFolder:
     def checkpoint(self, network: torch.nn.Module, optimizer: torch.optim.Optimizer, state: RunState) -> None:
         # The checkpoint comes last: once it says that the run is over, nothing is written again.
         if state.log:
-            write_csv(self._path / "log.csv", state.log)
+            with _UNLESS_OPEN_ELSEWHERE:
+                write_csv(self._path / "log.csv", state.log)
         write_tensors(self._path / CHECKPOINT, pack(network, optimizer), asdict(state))
 
     def restore(self, network: torch.nn.Module, optimizer: torch.optim.Optimizer) -> RunState:
@@ -69,9 +72,11 @@ class RunFolder:
 
     def draw(self, state: RunState, overlays: list[Image.Image], caption: str) -> None:
         if overlays:
-            write_whole(self._path / "overlays.png", sheet_png(overlays, caption))
+            with _UNLESS_OPEN_ELSEWHERE:
+                write_whole(self._path / "overlays.png", sheet_png(overlays, caption))
         if find_spec("matplotlib"):
-            write_whole(self._path / "curves.png", curves_png(state.log))
+            with _UNLESS_OPEN_ELSEWHERE:
+                write_whole(self._path / "curves.png", curves_png(state.log))
         else:
             tqdm.write("curves.png needs matplotlib, which is not installed; log.csv has its figures.", file=sys.stderr)
 

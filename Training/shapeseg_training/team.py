@@ -45,7 +45,9 @@ class Team:
 
     def averaging_gradients(self, loss: Loss, network: torch.nn.Module) -> Loss:
         """The same loss, whose backward pass leaves every process with the mean of their gradients."""
-        group = distributed.new_group(backend="nccl") if next(network.parameters()).is_cuda else None
+        # Windows has no NCCL.
+        fast = next(network.parameters()).is_cuda and distributed.is_nccl_available()
+        group = distributed.new_group(backend="nccl") if fast else None
         return torch.nn.parallel.DistributedDataParallel(
             _Parameters(loss, network), process_group=group, find_unused_parameters=True
         )

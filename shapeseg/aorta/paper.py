@@ -72,7 +72,9 @@ class PaperNetwork(nn.Module):
             for size, side in zip(padded.shape, window, strict=True)
         ]
         boxes = [tuple(map(slice, start, start + window)) for start in product(*starts)]
-        slices, rows, columns = (torch.hann_window(side + 2, False, device=image.device)[1:-1] for side in window)
+        slices, rows, columns = (
+            torch.hann_window(side + 2, False, device=image.device)[1:-1] for side in window.tolist()
+        )
         fade = slices[:, None, None] * rows[:, None] * columns
         logits, total = torch.zeros_like(padded), torch.zeros_like(padded)
         count = max(1, VOXELS_AT_ONCE // prod(self.design.window))

@@ -50,6 +50,7 @@ def test_no_patient_is_on_both_sides_of_the_split(a_folder):
         training, validation = split(cases, None, seed)
         assert {len(training), len(validation)} == {1, 2}
         assert not {case.patient for case in training} & {case.patient for case in validation}
+        assert [case.name for case in split(cases, None, seed, learnt=["hcc_007_nc"])[1]] == ["hcc_009_nc"]
 
 
 def test_scans_csv_reads_the_same_after_a_spreadsheet(a_folder):

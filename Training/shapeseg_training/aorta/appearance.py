@@ -90,8 +90,13 @@ def _bumps(size: int, step: int) -> np.ndarray:
     return (weights / np.linalg.norm(weights, axis=1, keepdims=True)).astype(np.float32)
 
 
-def paint(layers: torch.Tensor, outside_mm: torch.Tensor, growth: Growth, plan: Plan, pixel_mm: float) -> torch.Tensor:
-    """Hounsfield units for the warped layers, with the vessel filled wherever it has grown."""
+def paint(
+    layers: torch.Tensor, outside_mm: torch.Tensor, growth: Growth, plan: Plan, present: set[str], pixel_mm: float
+) -> torch.Tensor:
+    """Hounsfield units for the warped layers, with the vessel filled wherever it has grown.
+
+    `present` names the plan's values that are not zero throughout.
+    """
     plain, smooth = layers[Layer.UNENHANCED_HU], layers[Layer.DENOISED_HU]
     hu = torch.lerp(plain, smooth, plan["contrast"]).addcmul_(plan["real_noise"], layers[Layer.ORIGINAL_HU] - smooth)
     edge_mm = plan["edge_mm"] * pixel_mm
@@ -101,7 +106,7 @@ def paint(layers: torch.Tensor, outside_mm: torch.Tensor, growth: Growth, plan: 
 
     texture = smooth_noise(hu, (6, round(12 / pixel_mm), round(12 / pixel_mm)))
     # A round mass beside the aorta, so that round and even doesn't mean aneurysm.
-    if plan["cyst_mm"].any():
+    if "cyst_mm" in present:
         cyst_mm = torch.hypot(length(growth.relative_mm - plan["cyst_offset_mm"]), plan["height_mm"]) - plan["cyst_mm"]
         cyst = within(torch.maximum(cyst_mm + 1.5 * texture, 2 - outside_mm)) * (plan["cyst_mm"] > 0)
         hu = torch.lerp(hu, plan["cyst_hu"], cyst * ramp(layers[Layer.FROM_SPINE_MM]))
@@ -112,10 +117,10 @@ def paint(layers: torch.Tensor, outside_mm: torch.Tensor, growth: Growth, plan: 
     lumen = inside_wall = within(outside_mm + WALL_MM)
     plaque = ramp(torch.add(0.6 * texture - plan["calcium_above"], flecks, alpha=0.8))
     dense_hu = plaque.mul_(plan["calcium_hu"]).mul_(_shell(outside_mm + WALL_MM, pixel_mm))
-    if plan["growth_mm"].any():
+    if "growth_mm" in present:
         channel_mm = _outside_channel_mm(growth, texture, plan)
         lumen = inside_wall * (1 - painted * within(-channel_mm))
-        if plan["graft"].any():
+        if "graft" in present:
             dense_hu += 600 * plan["graft"] * in_sac * ramp(0.6 + flecks) * _shell(channel_mm, pixel_mm)
 
     filling = torch.lerp(plan["wall_hu"], plan["thrombus_hu"], inside_wall)

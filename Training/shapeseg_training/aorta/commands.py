@@ -1,6 +1,7 @@
 """`train.py aorta`, `train.py evaluate aorta` and `train.py reproduce aorta`."""
 
 import argparse
+from collections.abc import Collection
 from dataclasses import replace
 from pathlib import Path
 
@@ -8,8 +9,10 @@ import numpy as np
 import torch
 
 from shapeseg.aorta.backbones.decoder import SUPERVISIONS
+from shapeseg.aorta.model import AortaModel
 from shapeseg.aorta.paper import BACKBONES
 from shapeseg.errors import ShapeSegError
+from shapeseg.model_file import read_tensors
 from shapeseg.tensors import pick_device
 from shapeseg_training.aorta.dataset import Case, read_cases, write_cache
 from shapeseg_training.aorta.losses import NORMS
@@ -66,7 +69,7 @@ def make_task(arguments: argparse.Namespace, device: torch.device) -> AortaTask 
     cases = read_cases(arguments.data, keep_slices=bool(arguments.ellipses))
     if arguments.cache:
         write_cache(cases, arguments.cache)
-    training, validation = split(cases, arguments.validation, arguments.seed)
+    training, validation = split(cases, arguments.validation, arguments.seed, _learnt_scans(arguments.start))
     attention = arguments.norm, arguments.before_sigmoid, arguments.sigma_factor
     if arguments.network:
         variant = Variant(
@@ -75,6 +78,14 @@ def make_task(arguments: argparse.Namespace, device: torch.device) -> AortaTask 
         return PaperTask(training, validation, variant, _scale(arguments), device)
     size = arguments.size or ("large" if device.type == "cuda" else "small")
     return AortaTask(training, validation, Recipe(size, *attention, arguments.start), device)
+
+
+def _learnt_scans(model: str | None) -> list[str]:
+    if not model:
+        return []
+    # Loading first gives a bad file its plain refusal.
+    AortaModel.load(Path(model))
+    return read_tensors(Path(model))[1]["training"].get("training_scans", [])
 
 
 def _check_options(arguments: argparse.Namespace) -> None:
@@ -88,12 +99,18 @@ def _check_options(arguments: argparse.Namespace) -> None:
         raise ShapeSegError("--sigma-factor must be above zero.")
 
 
-def split(cases: list[Case], held_out: list[str] | None, seed: int) -> tuple[list[Case], list[Case]]:
-    """Training and validation cases, with no patient in both."""
+def split(
+    cases: list[Case], held_out: list[str] | None, seed: int, learnt: Collection[str] = ()
+) -> tuple[list[Case], list[Case]]:
+    """Training and validation cases, with no patient in both.
+
+    The starting model would score too well on the scans that it has `learnt`, so others are held out if there are any.
+    """
     patients = sorted({case.patient for case in cases})
     if held_out is None:
-        count = max(1, round(VALIDATION_SHARE * len(patients)))
-        held_out = np.random.default_rng(seed).choice(patients, count, replace=False).tolist()
+        unseen = sorted(set(patients) - {case.patient for case in cases if case.name in learnt}) or patients
+        count = min(len(unseen), max(1, round(VALIDATION_SHARE * len(patients))))
+        held_out = np.random.default_rng(seed).choice(unseen, count, replace=False).tolist()
     if unknown := sorted(set(held_out) - set(patients)):
         raise ShapeSegError(f"The data has no patient named {', '.join(unknown)}.")
     if set(held_out) == set(patients):

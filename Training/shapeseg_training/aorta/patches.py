@@ -54,7 +54,9 @@ def make_patches(sources: list[Source], recipe: PatchRecipe, rng: np.random.Gene
     at_mm = at_mm + plan["elastic_mm"] * torch.stack([appearance.smooth_noise(at_mm[0], cell) for _ in "xy"])
 
     relative_mm = straightened(at_mm, plan)
-    if any(np.any(draw["growth_mm"]) for draw in draws):
+    # Read from the draws, since asking the device would wait for it.
+    present = {name for name in ("growth_mm", "cyst_mm", "graft") if any(np.any(draw[name]) for draw in draws)}
+    if "growth_mm" in present:
         growth = grow(relative_mm, _sample(stacks, draws, at_mm, slice(Layer.FROM_SPINE_MM, None))[0], plan)
     else:
         growth = no_growth(relative_mm, plan)
@@ -71,7 +73,7 @@ def make_patches(sources: list[Source], recipe: PatchRecipe, rng: np.random.Gene
     widened = bell(layers[Layer.PSEUDO_LABEL].clamp_min(1e-30).log_() * -((6 / (6 + wider_mm)) ** 2))
     pseudo_label = torch.maximum(widened * (layers[Layer.PSEUDO_LABEL] > 0), growth.pseudo_label)
 
-    hu = appearance.paint(layers, outside_mm, growth, plan, recipe.pixel_mm)
+    hu = appearance.paint(layers, outside_mm, growth, plan, present, recipe.pixel_mm)
     in_view = length(at_mm - plan["view_centre_mm"]) < plan["view_radius_mm"]
     hu = appearance.scan(torch.where(in_view, hu, WINDOW_HU[0]), plan, slicing)
     vessel = (0.5 - outside_mm / recipe.pixel_mm).clamp(0, 1) * in_view
@@ -143,13 +145,15 @@ def _to_device(draws: list[Draws], device: torch.device) -> Plan:
 def _sample(stacks: list[Stack], draws: list[Draws], at_mm: torch.Tensor, which: slice) -> torch.Tensor:
     """The chosen layers at the given places, as (layer, N, Z, Y, X) in their own units."""
     device = at_mm.device
-    reach_mm = to_array(torch.stack([at_mm.amin(dim=(2, 3, 4)), at_mm.amax(dim=(2, 3, 4))])).transpose(2, 0, 1)
     sampled = at_mm.new_empty(len(RANGES[which]), *at_mm.shape[1:])
     for index, (stack, draw) in enumerate(zip(stacks, draws, strict=True)):
-        part = stack.around(*reach_mm[index])
+        part, places_mm = stack, at_mm[:, index]
+        # A CPU would spend most of its time on pixels that it never reads; a GPU would wait for these bounds.
+        if not at_mm.is_cuda:
+            part = stack.around(to_array(places_mm.amin(dim=(1, 2, 3))), to_array(places_mm.amax(dim=(1, 2, 3))))
         bounds_mm = np.array([part.origin_mm, part.end_mm - part.origin_mm], np.float32)[:, :2]
         origin_mm, extent_mm = to_tensor(bounds_mm, device)[..., None, None, None]
-        grid = torch.addcmul(-1 - 2 * origin_mm / extent_mm, at_mm[:, index], 2 / extent_mm).movedim(0, -1)
+        grid = torch.addcmul(-1 - 2 * origin_mm / extent_mm, places_mm, 2 / extent_mm).movedim(0, -1)
         slab = _slab(part.layers[which], np.asarray(draw["z_mm"]) / stack.spacing_mm[2])
         sampled[:, index] = functional.grid_sample(slab, grid, padding_mode="border", align_corners=True).transpose(
             0, 1

@@ -7,6 +7,7 @@ import numpy as np
 from matplotlib.figure import Figure
 
 from shapeseg_training.aorta.paper.reproduction import ROWS, Result
+from shapeseg_training.aorta.paper.task import Variant
 from shapeseg_training.files import write_whole
 from shapeseg_training.tables import Column, write_table
 
@@ -33,7 +34,7 @@ PUBLISHED = {
 }
 COLUMNS = (
     Column("dice", "Dice %"),
-    Column("gain", "Less plain"),
+    Column("gain", "Less its control"),
     Column("unenhanced_dice", "Dice % without contrast"),
     Column("sensitivity", "Sensitivity %"),
     Column("hd_mm", "HD mm"),
@@ -48,14 +49,19 @@ def write_report(results: dict[str, list[Result]], folder: Path) -> str:
     means = {row: [_means(result) for result in folds] for row, folds in results.items()}
     rows = {}
     for row, folds in means.items():
-        plain = f"{ROWS[row].network}-plain"
-        if row != plain and plain in means:
-            for figures, control in zip(folds, means[plain], strict=True):
-                figures["gain"] = figures["dice"] - control["dice"]
+        if (control := _control(row)) != row and control in means:
+            for figures, others in zip(folds, means[control], strict=True):
+                figures["gain"] = figures["dice"] - others["dice"]
         rows[_title(row)] = [{**figures, "published": PUBLISHED.get(row)} for figures in folds]
     if plotted := [row for row in ("unet-plain", "unet-ds", "unet-ma") if row in results]:
         _plot_convergence({row: results[row] for row in plotted}, folder / "convergence.png")
     return write_table(folder / "table", rows, COLUMNS, corner="Network")
+
+
+def _control(row: str) -> str:
+    """A supervision is compared with the plain network, and a change to MA with MA as published."""
+    variant = ROWS[row]
+    return f"{variant.network}-{'plain' if variant == Variant(variant.network, variant.supervision) else 'ma'}"
 
 
 def _means(result: Result) -> dict[str, float]:
