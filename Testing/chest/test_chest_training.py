@@ -21,7 +21,7 @@ from shapeseg.chest.structures import HEART, LUNGS, STRUCTURES
 from shapeseg.chest.working_image import working_image
 from shapeseg.io.chest_training import export_film
 from shapeseg.io.landmark_table import read_landmarks, write_landmarks
-from shapeseg.model_file import shipped_model
+from shapeseg.model_file import read_tensors, shipped_model
 from shapeseg_training.chest import commands, framing
 from shapeseg_training.chest.dataset import read_cases
 from shapeseg_training.chest.draws import Draws
@@ -95,6 +95,26 @@ def test_fine_tuning_resumes_exactly_and_keeps_what_a_few_films_would_spoil(fold
     changed = [name for name in start if not torch.equal(start[name], end[name])]
     assert "regressor.backbone.conv1.weight" in changed
     assert not [name for name in changed if re.search("survey|running|error_head", name)]
+
+
+def test_a_second_round_holds_out_no_film_that_the_first_has_learnt(folder, tmp_path):
+    make_task(folder, "--from", str(shipped_model("chest"))).save(tmp_path / "first", {})
+    learnt = read_tensors(tmp_path / "first")[1]["training"]["film_checksums"]
+    training, (held_out,) = labelled_examples(folder, 0)
+    assert sorted(learnt) == sorted(example.checksum for example in training if example.known.any())
+    _, (other,) = labelled_examples(folder, 0, learnt=[held_out.checksum])
+    assert other.checksum != held_out.checksum
+
+
+def test_fine_tuning_teaches_the_survey_a_scanner_that_it_refuses(tmp_path):
+    for seed in range(2):
+        film, truth = chest_phantom(seed)
+        export_film(tmp_path, Film(film.pixels + 4000 * np.sin(np.indices((512, 512))[0] / 2.5)), truth, Pose())
+    task = make_task(tmp_path, "--from", str(shipped_model("chest")))
+    assert task.describe()["train_survey"]
+    with torch.no_grad():
+        task.network.eval()
+        assert task.validate()["refused"] == 1
 
 
 def test_a_paper_model_takes_the_shipped_survey_unless_it_is_given_pictures_to_refuse(folder):
@@ -179,6 +199,17 @@ def test_a_table_from_a_spreadsheet_reads_the_same(tmp_path):
     assert read_landmarks(path) == pytest.approx(TRUTH, abs=1e-3)
 
 
+def test_ids_still_match_after_a_spreadsheet(tmp_path):
+    (tmp_path / "images").mkdir()
+    for name in ("0012", "CaseA"):
+        Image.fromarray(FILM.pixels).save(tmp_path / "images" / f"{name}.png")
+    (tmp_path / "films.csv").write_text("ID;Patient;Pixel_mm_estimate\n12;p;0,5\ncasea;q;0,7\n", encoding="utf-8-sig")
+    assert read_cases(tmp_path, lambda case: (case.patient, case.number("pixel_mm_estimate"))) == [
+        ("p", 0.5),
+        ("q", 0.7),
+    ]
+
+
 def test_swapped_sides_and_turned_films_are_not_trained_on(tmp_path):
     export_film(tmp_path, FILM, TRUTH, Pose(1))
     Image.fromarray(FILM.pixels).save(tmp_path / "images/swapped.png")
@@ -193,13 +224,14 @@ def test_swapped_sides_and_turned_films_are_not_trained_on(tmp_path):
 def test_every_faulty_file_is_named_at_once(tmp_path):
     for folder in ("images", "landmarks"):
         (tmp_path / folder).mkdir()
-    for name in ("few", "empty", "small"):
+    for name in ("few", "empty", "small", "none"):
         Image.fromarray(FILM.pixels).save(tmp_path / "images" / f"{name}.png")
     (tmp_path / "landmarks/few.csv").write_text("structure,x,y\nheart,1,2\n")
+    (tmp_path / "landmarks/none.csv").write_text("structure,x,y\n")
     write_landmarks(tmp_path / "landmarks/orphan.csv", TRUTH)
     save_mask(tmp_path, "heart", "empty", np.zeros((512, 512), bool))
     save_mask(tmp_path, "heart", "small", np.eye(256, dtype=bool))
     with pytest.raises(ShapeSegError) as refusal:
         read_cases(tmp_path, lambda case: case)
-    for fault in ("1 landmarks for heart", "orphan.csv: there is no image", "blank", "another size"):
+    for fault in ("1 landmarks for heart", "orphan.csv: there is no image", "blank", "another size", "is empty"):
         assert fault in str(refusal.value)

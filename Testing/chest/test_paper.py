@@ -23,7 +23,7 @@ from shapeseg_training.chest.dataset import Case
 from shapeseg_training.chest.draws import Draws
 from shapeseg_training.chest.evaluation import Evaluator
 from shapeseg_training.chest.losses import Outlines
-from shapeseg_training.chest.methods import _segment
+from shapeseg_training.chest.methods import segment
 from shapeseg_training.chest.recipes import SCALES
 from shapeseg_training.chest.scores import Reference, Segmentation, means
 from shapeseg_training.chest.shape_statistics import read_shapes
@@ -141,8 +141,8 @@ def test_a_pixel_methods_masks_lie_on_a_padded_film():
         def masks(self, views, size):
             return (torch.nn.functional.interpolate(views, size, mode="bilinear") < 0.3).repeat(1, 5, 1, 1)
 
-    (plain,) = _segment(Threshold(), CPU, FILM.pixels)
-    (padded,) = _segment(Threshold(), CPU, np.pad(FILM.pixels, ((7, 0), (30, 9))))
+    (plain,) = segment(Threshold(), CPU, FILM.pixels)
+    (padded,) = segment(Threshold(), CPU, np.pad(FILM.pixels, ((7, 0), (30, 9))))
     assert np.array_equal(padded.masks["heart"][7:, 30:-9], plain.masks["heart"])
 
 

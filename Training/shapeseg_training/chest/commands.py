@@ -10,12 +10,13 @@ from shapeseg.chest.network import load_network
 from shapeseg.chest.paper import HEADS
 from shapeseg.chest.point_cloud import POINT_LAYERS
 from shapeseg.errors import ShapeSegError
-from shapeseg_training.chest.building import Films, new_task
+from shapeseg.model_file import read_tensors
+from shapeseg_training.chest.building import Films, fine_tuning_task, new_task
 from shapeseg_training.chest.dataset import pictures_in
 from shapeseg_training.chest.examples import VALIDATION_FRACTION, labelled_examples, unlabelled_examples
 from shapeseg_training.chest.pretrained import HUB_MODEL
 from shapeseg_training.chest.recipes import PAPER_PRESETS, SCALES, Scale
-from shapeseg_training.chest.task import ChestTask, Settings
+from shapeseg_training.chest.task import Settings
 from shapeseg_training.trainer import Schedule, Task
 
 SCHEDULE = Schedule(steps=10_000, learning_rate=2e-3, weight_decay=0.05)
@@ -48,7 +49,9 @@ def default_schedule(arguments: argparse.Namespace) -> Schedule:
     if scale := _scale(arguments):
         films = len(pictures_in(arguments.data / "images")) * (1 - arguments.validation_fraction)
         return scale.schedule(arguments.preset, max(1, round(films)))
-    return FINE_TUNING if arguments.start else SCHEDULE
+    if not arguments.start:
+        return SCHEDULE
+    return replace(FINE_TUNING, steps=SCHEDULE.steps) if arguments.minutes else FINE_TUNING
 
 
 def make_task(arguments: argparse.Namespace, device: torch.device) -> Task:
@@ -57,16 +60,15 @@ def make_task(arguments: argparse.Namespace, device: torch.device) -> Task:
     settings = Settings(
         scale.batch_size if scale else arguments.batch_size or (48 if device.type == "cuda" else 4),
         arguments.relabel_every,
-        # A survey that knows what to refuse would only forget it, unless it is shown such pictures again.
+        # Only a new cascade has no survey to start from.
         train_survey=bool(arguments.not_chests) or not (start or scale),
-        fine_tuning=bool(start),
     )
-    training, validation = labelled_examples(arguments.data, arguments.validation_fraction)
-    films = Films(
-        training + unlabelled_examples(arguments.unlabelled), validation, unlabelled_examples(arguments.not_chests)
-    )
+    learnt = read_tensors(arguments.start)[1]["training"].get("film_checksums", []) if start else []
+    training, validation = labelled_examples(arguments.data, arguments.validation_fraction, learnt=learnt)
+    training += unlabelled_examples(arguments.unlabelled)
+    films = Films(training, validation, unlabelled_examples(arguments.not_chests), learnt)
     if start:
-        return ChestTask(start, films.training, films.not_chests, films.validation, settings, device)
+        return fine_tuning_task(start, films, settings, device)
     chosen = {name: getattr(arguments, name) for name in ("preset", "points", "head") if getattr(arguments, name)}
     sizes = scale.architecture(arguments.preset) if scale else {}
     return new_task(chosen | sizes, films, settings, arguments.imagenet, device)

@@ -13,6 +13,7 @@ from shapeseg.errors import ShapeSegError
 from shapeseg.io.landmark_table import read_landmarks, read_table, to_number
 from shapeseg.io.radiograph import read_film
 from shapeseg_training.chest.mask_fitting import fit_to_mask
+from shapeseg_training.faults import refuse_faults
 
 MIN_MASK_PIXELS = 25
 Item = TypeVar("Item")
@@ -72,34 +73,39 @@ def read_cases(folder: Path, use: Callable[[Case], Item]) -> list[Item]:
     """What `use` makes of each film, so that only one is in memory at a time. All faulty files are named at once."""
     paths = pictures_in(folder / "images")
     table = read_table(folder / "films.csv") if (folder / "films.csv").exists() else []
-    facts = {row.get("id"): row for row in table}
+    ids = [row.get("id", "") for row in table]
+    facts = dict(zip([*map(_loosely, ids), *ids], 2 * table, strict=True))
     names = {path.stem for path in paths}
     labels = [*folder.glob("landmarks/[!.]*.csv"), *folder.glob("masks/*/[!.]*.png")]
     faults = [
         f"{path.relative_to(folder)}: there is no image of that name." for path in labels if path.stem not in names
     ]
+    if table and "id" not in table[0]:
+        faults.append("films.csv: it needs a column named id.")
     known = [structure.name for structure in STRUCTURES]
     for name in sorted({path.parent.name for path in labels if path.suffix == ".png"} - set(known)):
         faults.append(f"masks/{name}: the folder's name is not one of {', '.join(known)}.")
     items = []
     for path in paths:
         try:
-            items.append(use(_read_case(folder, path, facts.get(path.stem, {}))))
+            items.append(use(_read_case(folder, path, facts.get(path.stem) or facts.get(_loosely(path.stem), {}))))
         except ShapeSegError as error:
             faults.append(f"{path.name}: {error}")
     refuse_faults(folder, faults)
     return items
 
 
-def refuse_faults(folder: Path, faults: list[str]) -> None:
-    if faults:
-        raise ShapeSegError("\n  ".join([f"'{folder}' has faulty files:", *faults]))
+def _loosely(name: str) -> str:
+    """A spreadsheet may change an id's letter case, and drops its leading zeros."""
+    return name.casefold().lstrip("0")
 
 
 def _read_case(folder: Path, path: Path, facts: dict[str, str]) -> Case:
     film = read_film(path)
     table = folder / "landmarks" / f"{path.stem}.csv"
     given_px = read_landmarks(table) if table.exists() else np.full((LANDMARK_COUNT, 2), np.nan)
+    if table.exists() and np.isnan(given_px).all():
+        raise ShapeSegError("Its landmark table is empty.")
     mask_paths = {structure.name: folder / "masks" / structure.name / f"{path.stem}.png" for structure in STRUCTURES}
     masks = {name: _read_mask(mask_path, film) for name, mask_path in mask_paths.items() if mask_path.exists()}
     return Case(path, film, given_px, masks, facts)

@@ -1,6 +1,8 @@
 """Films made ready for training: working images with their landmarks."""
 
+import sys
 import zlib
+from collections.abc import Collection
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
@@ -31,6 +33,11 @@ class Example:
     known: np.ndarray
     patient: str = ""
 
+    @property
+    def checksum(self) -> int:
+        """Lets a model file say which films it has learnt, without naming anyone."""
+        return zlib.crc32(self.values.tobytes())
+
 
 def stacked(examples: list[Example], name: str, device: torch.device) -> torch.Tensor:
     # torch 2.2 takes no booleans through DLPack.
@@ -39,12 +46,14 @@ def stacked(examples: list[Example], name: str, device: torch.device) -> torch.T
 
 
 def labelled_examples(
-    folder: Path, validation_fraction: float, *, complete_only: bool = False
+    folder: Path, validation_fraction: float, *, complete_only: bool = False, learnt: Collection[int] = ()
 ) -> tuple[list[Example], list[Example]]:
-    """For training and for validation, split by patient."""
+    """For training and for validation, split by patient. Those with a film already `learnt` are held out last."""
     read = read_cases(folder, lambda case: _labelled(case) if case.complete or not complete_only else None)
     examples = [example for example in read if example]
-    patients = sorted({e.patient for e in examples if e.known.any()}, key=lambda name: zlib.crc32(name.encode()))
+    familiar = {example.patient for example in examples if example.checksum in learnt}
+    labelled = {example.patient for example in examples if example.known.any()}
+    patients = sorted(labelled, key=lambda name: (name in familiar, zlib.crc32(name.encode())))
     if len(patients) < 2:
         films = "films with all five structures" if complete_only else "labelled films"
         raise ShapeSegError(f"'{folder}' needs {films} of at least two patients, to train and to validate on.")
@@ -73,6 +82,8 @@ def positive_pixels(pixels: np.ndarray, landmarks_px: np.ndarray) -> np.ndarray:
 
 
 def _labelled(case: Case) -> Example:
+    if not case.structures:
+        print(f"{case.path.name} has neither masks nor landmarks, so it counts as unlabelled.", file=sys.stderr)
     working = working_image(case.film.pixels)
     landmarks = working.from_film(case.landmarks_px())
     _check_sides(landmarks)

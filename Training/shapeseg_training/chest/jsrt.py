@@ -11,7 +11,7 @@ from PIL import Image
 from shapeseg.chest.structures import STRUCTURES
 from shapeseg.errors import ShapeSegError
 from shapeseg.io.landmark_table import landmarks_from_rows, write_landmarks
-from shapeseg_training.chest.dataset import refuse_faults
+from shapeseg_training.faults import refuse_faults
 from shapeseg_training.files import write_csv
 
 _NAMES = [f"JPCLN{number:03}" for number in range(1, 155)] + [f"JPCNN{number:03}" for number in range(1, 94)]

@@ -3,11 +3,11 @@
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import torch
 from safetensors import SafetensorError
-from torch import nn
 from torch.nn import functional
 
 from shapeseg.chest.network import ChestNetwork, load_network
@@ -32,11 +32,11 @@ def is_baseline(path: Path) -> bool:
 
 def load_method(path: Path, device: torch.device) -> Method:
     network = load_baseline(path).method if is_baseline(path) else load_network(path)
-    return partial(_segment, network.to(device), device)
+    return partial(segment, network.to(device), device)
 
 
 @torch.inference_mode()
-def _segment(network: nn.Module, device: torch.device, pixels: np.ndarray) -> list[Segmentation]:
+def segment(network: Any, device: torch.device, pixels: np.ndarray) -> list[Segmentation]:
     working = working_image(pixels)
     film = to_tensor(working.values, device)[None, None]
     if isinstance(network, MeanShape):

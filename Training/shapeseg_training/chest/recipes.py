@@ -9,13 +9,14 @@ from shapeseg_training.trainer import Schedule
 PAPER_PRESETS = ("paper", "lr-aspp", "nnunet")
 EPOCHS = 500
 NNUNET_EPOCHS, NNUNET_STEPS_PER_EPOCH = 1000, 250
+SHORT_NNUNET_RATE = 4e-3
 
 
 @dataclass(frozen=True)
 class Scale:
     batch_size: int
-    optimiser: str
-    """For all but nnU-Net."""
+    short: bool = False
+    """Too short for either published optimiser: no plateau comes, and nnU-Net's SGD does not reach the clavicles."""
     steps: int | None = None
     """The same for every method. Without it, each trains as long as its authors did."""
     changes: dict[str, dict[str, Any]] = field(default_factory=dict)
@@ -31,19 +32,20 @@ class Scale:
             rate, decay, optimiser = 1e-2, 3e-5, "nnunet"
         else:
             steps, epochs = EPOCHS * math.ceil(films / self.batch_size), EPOCHS
-            rate, decay, optimiser = 1e-3, 0.0, self.optimiser
+            rate, decay, optimiser = 1e-3, 0.0, "keuth"
+        if self.short:
+            rate, optimiser = SHORT_NNUNET_RATE if preset == "nnunet" else rate, "adamw"
         if self.steps:
             steps, epochs = self.steps, math.ceil(self.steps * self.batch_size / films)
         return Schedule(steps, rate, weight_decay=decay, validations=min(epochs, steps), optimiser=optimiser)
 
 
 SCALES = {
-    "paper": Scale(batch_size=8, optimiser="keuth"),
+    "paper": Scale(batch_size=8),
     "small": Scale(
         batch_size=2,
-        # Ten epochs end before any plateau, so a cosine lowers the rate.
-        optimiser="adamw",
-        steps=730,
+        short=True,
+        steps=650,
         changes={
             "paper": {"view_px": 128, "depth": 1, "identities": True},
             "lr-aspp": {"view_px": 128},

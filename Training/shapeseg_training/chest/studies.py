@@ -41,7 +41,7 @@ def blank_square(pixels: np.ndarray, fraction: float, name: str) -> np.ndarray:
 
 
 def occlusion(clean: Figures, blanked: Figures, fraction: float) -> Figures:
-    figures = {name: blanked[name] for name in ("dice", "surface_mm", "surface_px", "missed") if name in blanked}
+    figures = {name: value for name, value in blanked.items() if name.startswith(("dice", "surface", "missed"))}
     figures["dice_lost"] = clean["dice"] - blanked["dice"]
     return {at_occlusion(name, fraction): value for name, value in figures.items()}
 

@@ -1,5 +1,6 @@
 """Training a chest model, as the trainer sees it."""
 
+from collections.abc import Collection
 from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any, Self
@@ -29,6 +30,8 @@ from shapeseg_training.chest.scores import split_outlines
 
 # Validation scales each film so that its lungs span this, as in the SCR database.
 LUNG_SPAN_MM = 286.0
+# In fine-tuning, a refused validation film counts as this much more error.
+REFUSAL_MM = 10.0
 OWN_LABEL_WEIGHT = 0.4
 # The network's own outline of a structure is used as a label if it expects to be this near the truth, on average.
 OWN_LABEL_MAX_ERROR_MM = 5.25
@@ -84,8 +87,11 @@ class ChestTask:
         validation: list[Example],
         settings: Settings,
         device: torch.device,
+        learnt: Collection[int] = (),
     ) -> None:
+        """`learnt` has the checksums of the films that the model was trained on before."""
         self._settings, self._device = settings, device
+        self._learnt = sorted({*learnt, *(example.checksum for example in chests if example.known.any())})
         self._needs_capture = device.type == "cuda" and isinstance(model.regressor, Cascade)
         self.network = _Learner(model, chests + not_chests, settings.fine_tuning, device)
         self._films = stacked(chests + not_chests, "values", device)
@@ -171,7 +177,12 @@ class ChestTask:
             for structure in STRUCTURES
             if known[:, structure.span].any()
         }
-        return {"score": -float(np.mean(list(figures.values()))), **figures}
+        score = -float(np.mean(list(figures.values())))
+        if self._settings.fine_tuning:
+            glances = [self.network.model.survey(part[:, None].float()) for part in films.split(32)]
+            figures["refused"] = float(torch.cat([glance.chest < 0 for glance in glances]).float().mean())
+            score -= REFUSAL_MM * figures["refused"]
+        return {"score": score, **figures}
 
     def overlays(self) -> list[Image.Image]:
         films = self._validation[0][:SHOWN].float()
@@ -181,6 +192,7 @@ class ChestTask:
     def save(self, path: Path, training: dict[str, Any]) -> None:
         model = self.network.model
         sizes = {"working": WORKING_SIZE, "survey": SURVEY_SIZE, "view": VIEW_SIZE, "view_margins": VIEW_MARGINS}
+        training = {**training, "film_checksums": self._learnt}
         save_model(path, model, kind="chest", architecture=model.architecture, preprocessing=sizes, training=training)
 
     def _starts(self, drawn: np.ndarray, rng: np.random.Generator) -> np.ndarray:
