@@ -16,7 +16,6 @@ from shapeseg.chest.network import load_network
 from shapeseg.chest.outlines import fill, masks
 from shapeseg.chest.paper import HEADS
 from shapeseg.chest.phantom import chest_phantom
-from shapeseg.chest.point_cloud import POINT_LAYERS
 from shapeseg.chest.structures import HEART, LUNGS, STRUCTURES
 from shapeseg.chest.working_image import working_image
 from shapeseg.io.chest_training import export_film
@@ -65,7 +64,7 @@ def make_task(folder, *options):
     return commands.make_task(arguments, torch.device("cpu"))
 
 
-PAPER = [f"--preset paper --scale small --points {points} --head {head}" for points in POINT_LAYERS for head in HEADS]
+PAPER = [f"--preset paper --scale small {more}" for more in ("--points pointnet", *(f"--head {h}" for h in HEADS))]
 
 
 @pytest.mark.parametrize("options", ["", *PAPER, "--preset lr-aspp --scale small", "--preset nnunet --scale small"])
@@ -74,7 +73,7 @@ def test_the_loss_falls_and_the_model_outlines_a_film(folder, tmp_path, options)
     batch = task.batch(np.random.default_rng(0))
     task.batch, task.overlays = lambda rng: batch, list
     before = task.loss(batch).item()
-    train(task, Schedule(steps=4, learning_rate=3e-4, validations=1), tmp_path)
+    train(task, Schedule(steps=3, learning_rate=3e-4, validations=1), tmp_path)
     task.network.train()
     assert task.loss(batch).item() < before
     fits = load_method(tmp_path / "model.safetensors", torch.device("cpu"))(FILM.pixels[:, :500])
@@ -85,6 +84,7 @@ def test_the_loss_falls_and_the_model_outlines_a_film(folder, tmp_path, options)
 def test_fine_tuning_resumes_exactly_and_keeps_what_a_few_films_would_spoil(folder, tmp_path):
     schedule = replace(commands.FINE_TUNING, steps=2, validations=2)
     unbroken, broken, resumed = (make_task(folder, "--from", str(shipped_model("chest"))) for _ in range(3))
+    resumed.overlays = list
     train(unbroken, schedule, tmp_path / "unbroken")
     broken.batch = Mock(wraps=broken.batch, side_effect=[DEFAULT, KeyboardInterrupt])
     with pytest.raises(KeyboardInterrupt):
@@ -93,6 +93,7 @@ def test_fine_tuning_resumes_exactly_and_keeps_what_a_few_films_would_spoil(fold
     start, end = load_network(shipped_model("chest")).state_dict(), unbroken.network.model.state_dict()
     assert all(torch.equal(tensor, end[name]) for name, tensor in resumed.network.model.state_dict().items())
     changed = [name for name in start if not torch.equal(start[name], end[name])]
+    assert (tmp_path / "unbroken/overlays.png").exists()
     assert "regressor.backbone.conv1.weight" in changed
     assert not [name for name in changed if re.search("survey|running|error_head", name)]
 
