@@ -76,7 +76,7 @@ def train(task: Task, schedule: Schedule, folder: Path, *, fine_tuning: bool = F
     with run.folder.claimed(run.settings) if run.team.leads else nullcontext():
         run.resume()
         if schedule.fraction_done(run.state) == 1 and run.team.leads:
-            print(f"The run in '{folder}' had already finished; choose a new folder to train again.", file=sys.stderr)
+            print(f"The run in '{folder}' had already finished, and is left as it is.", file=sys.stderr)
         if fine_tuning and not run.state.log:
             run.validate({})
         run.finish()
