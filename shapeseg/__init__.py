@@ -9,7 +9,7 @@ if TYPE_CHECKING:
     from shapeseg.jobs.aorta import measure_aorta, segment_aorta
     from shapeseg.jobs.chest import fit_chest
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 __all__ = ["ShapeSegError", "fit_chest", "measure_aorta", "segment_aorta"]
 
 _HOMES = {"segment_aorta": "aorta", "measure_aorta": "aorta", "fit_chest": "chest"}

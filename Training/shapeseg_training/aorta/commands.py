@@ -23,7 +23,7 @@ from shapeseg_training.aorta.task import SIZES, AortaTask, Recipe
 from shapeseg_training.trainer import Schedule
 
 SCHEDULE = Schedule(steps=20_000, learning_rate=4e-3)
-FINE_TUNING = Schedule(steps=300, learning_rate=3e-4, validations=6)
+FINE_TUNING = Schedule(steps=200, learning_rate=2e-4, validations=4)
 VALIDATION_SHARE = 0.15
 
 

@@ -29,7 +29,6 @@ DECOYS, DECOY_SHARE = 40, 0.06
 PARTS_WEIGHT, RENAL_WEIGHT = 0.2, 0.35
 UNENHANCED_WEIGHT = 1.5
 ILIAC_SHARE_OF_SCORE = 0.2
-VALIDATION_SAC_BATCHES = 4
 
 
 @dataclass(frozen=True)
@@ -38,11 +37,12 @@ class Size:
     outliner_patches: tuple[int, int, int, int]
     """In each step, as (count, slices, rows, columns)."""
     locator_patches: tuple[int, int, int, int]
+    validation_sacs: int
 
 
 SIZES = {
-    "large": Size(Architecture(), (9, 48, 128, 128), (6, 48, 96, 96)),
-    "small": Size(Architecture("unet3d", (16, 24, 48, 64), (16, 32, 48, 64)), (2, 32, 96, 96), (2, 32, 64, 64)),
+    "large": Size(Architecture(), (9, 48, 128, 128), (6, 48, 96, 96), 36),
+    "small": Size(Architecture("unet3d", (16, 24, 48, 64), (16, 32, 48, 64)), (2, 32, 96, 96), (2, 32, 64, 64), 4),
 }
 
 
@@ -155,13 +155,12 @@ class AortaTask:
     def _sac_dice(self) -> float:
         rng, scores = np.random.default_rng(0), []
         torch.manual_seed(0)
-        recipe = PatchRecipe(self._narrow.shape, self._narrow.pixel_mm, whole_body=False, sac_share=1.0)
-        count = self._size.outliner_patches[0]
-        for _ in range(VALIDATION_SAC_BATCHES):
-            chosen = [self._held_out[index] for index in rng.integers(len(self._held_out), size=count)]
-            patches = make_patches(chosen, recipe, rng)
+        # A large sac overfills a small patch, so a score on those would rise while real scans got no better.
+        recipe = PatchRecipe(SIZES["large"].outliner_patches[1:], self._narrow.pixel_mm, False, sac_share=1.0)
+        for index in rng.integers(len(self._held_out), size=self._size.validation_sacs):
+            patches = make_patches([self._held_out[index]], recipe, rng)
             logits, _, _ = self._predict(self._outliner, patches)
-            scores += [dice(found > 0, true > 0.5) for found, true in zip(logits, patches.vessel, strict=True)]
+            scores.append(dice(logits > 0, patches.vessel > 0.5))
         return float(np.mean(scores))
 
     def save(self, path: Path, training: dict[str, Any]) -> None:
