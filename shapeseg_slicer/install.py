@@ -17,7 +17,7 @@ from shapeseg.errors import ShapeSegError
 LOWEST_VERSIONS = {"torch": "2.2", "safetensors": "0.4", "torch-geometric": "2.5"}
 TRAINING_VERSIONS = {
     "huggingface_hub": "0",
-    "matplotlib": "0",
+    "matplotlib": "3.10",
     "opencv-python-headless": "0",
     "scikit-image": "0.26",
     "tqdm": "0",

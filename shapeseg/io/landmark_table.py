@@ -8,6 +8,7 @@ import numpy as np
 
 from shapeseg.chest.structures import LANDMARK_COUNT, OWNER, STRUCTURES
 from shapeseg.errors import ShapeSegError
+from shapeseg.io.spreadsheet import read_table, to_number
 
 
 def write_landmarks(path: Path, landmarks_px: np.ndarray) -> None:
@@ -23,17 +24,6 @@ def write_landmarks(path: Path, landmarks_px: np.ndarray) -> None:
 def read_landmarks(path: Path) -> np.ndarray:
     """166 × 2, with NaN for the structures that the table leaves out."""
     return landmarks_from_rows(read_table(path), path.name)
-
-
-def read_table(path: Path) -> list[dict[str, str]]:
-    """Rows by lower-case column name, also after a spreadsheet has saved them with semicolons or a BOM."""
-    lines = path.read_text(encoding="utf-8-sig", errors="replace").splitlines() or [""]
-    rows = csv.DictReader([lines[0].lower(), *lines[1:]], delimiter=max(",;\t", key=lines[0].count), restval="")
-    return [{key.strip(): text.strip() for key, text in row.items() if key} for row in rows if any(row.values())]
-
-
-def to_number(text: str) -> float:
-    return float(text.replace(",", "."))
 
 
 def landmarks_from_rows(rows: list[dict[str, str]], name: str) -> np.ndarray:

@@ -11,7 +11,7 @@ import numpy as np
 
 from shapeseg.aorta.labels import AORTA, LEFT_ILIAC, RIGHT_ILIAC
 from shapeseg.errors import ShapeSegError
-from shapeseg.io.landmark_table import read_table, to_number
+from shapeseg.io.spreadsheet import row_finder, to_number
 from shapeseg.volume import Volume
 from shapeseg_training.faults import refuse_faults
 
@@ -50,17 +50,14 @@ def read_folder(folder: Path, split: str, use: Callable[[Entry], Item]) -> list[
     images, labels = (_by_name(folder / f"{kind}{split}") for kind in ("images", "labels"))
     if not images:
         raise ShapeSegError(f"'{folder}' has no scans in images{split}; it must be in nnU-Net's folder layout.")
-    table = read_table(folder / "scans.csv") if (folder / "scans.csv").exists() else [{"scan": ""}]
-    if any("scan" not in row for row in table):
-        raise ShapeSegError("scans.csv needs a column named scan.")
-    rows = {_as_typed(row["scan"]): row for row in table}
+    row_of = row_finder(folder / "scans.csv", "scan")
     items, faults = [], []
     for name in sorted(images | labels):
         try:
             if len(images[name]) != 1 or len(labels[name]) != 1:
                 counts = f"{len(images[name])} in images{split} and {len(labels[name])} in labels{split}"
                 raise ShapeSegError(f"it needs one scan and one label, but has {counts}.")
-            row = rows.get(_as_typed(name), {})
+            row = row_of(name)
             items.append(use(Entry(name, images[name][0], labels[name][0], row.get("patient") or name, _renal(row))))
         except ShapeSegError as error:
             faults.append(f"{name}: {error}")
@@ -75,11 +72,6 @@ def _by_name(folder: Path) -> defaultdict[str, list[Path]]:
             name = path.name.removesuffix(ending)
             paths[name.removesuffix("_0000") if folder.name.startswith("images") else name].append(path)
     return paths
-
-
-def _as_typed(name: str) -> str:
-    """A spreadsheet drops a number's leading zeros, and people change letter case."""
-    return name.casefold().lstrip("0")
 
 
 def _renal(row: dict[str, str]) -> float | None:

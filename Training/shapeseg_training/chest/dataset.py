@@ -10,8 +10,9 @@ import numpy as np
 from shapeseg.chest.film import Film
 from shapeseg.chest.structures import LANDMARK_COUNT, STRUCTURES, Structure
 from shapeseg.errors import ShapeSegError
-from shapeseg.io.landmark_table import read_landmarks, read_table, to_number
+from shapeseg.io.landmark_table import read_landmarks
 from shapeseg.io.radiograph import read_film
+from shapeseg.io.spreadsheet import row_finder, to_number
 from shapeseg_training.chest.mask_fitting import fit_to_mask
 from shapeseg_training.faults import refuse_faults
 
@@ -72,32 +73,23 @@ def pictures_in(folder: Path) -> list[Path]:
 def read_cases(folder: Path, use: Callable[[Case], Item]) -> list[Item]:
     """What `use` makes of each film, so that only one is in memory at a time. All faulty files are named at once."""
     paths = pictures_in(folder / "images")
-    table = read_table(folder / "films.csv") if (folder / "films.csv").exists() else []
-    ids = [row.get("id", "") for row in table]
-    facts = dict(zip([*map(_loosely, ids), *ids], 2 * table, strict=True))
+    row_of = row_finder(folder / "films.csv", "id")
     names = {path.stem for path in paths}
     labels = [*folder.glob("landmarks/[!.]*.csv"), *folder.glob("masks/*/[!.]*.png")]
     faults = [
         f"{path.relative_to(folder)}: there is no image of that name." for path in labels if path.stem not in names
     ]
-    if table and "id" not in table[0]:
-        faults.append("films.csv: it needs a column named id.")
     known = [structure.name for structure in STRUCTURES]
     for name in sorted({path.parent.name for path in labels if path.suffix == ".png"} - set(known)):
         faults.append(f"masks/{name}: the folder's name is not one of {', '.join(known)}.")
     items = []
     for path in paths:
         try:
-            items.append(use(_read_case(folder, path, facts.get(path.stem) or facts.get(_loosely(path.stem), {}))))
+            items.append(use(_read_case(folder, path, row_of(path.stem))))
         except ShapeSegError as error:
             faults.append(f"{path.name}: {error}")
     refuse_faults(folder, faults)
     return items
-
-
-def _loosely(name: str) -> str:
-    """A spreadsheet may change an id's letter case, and drops its leading zeros."""
-    return name.casefold().lstrip("0")
 
 
 def _read_case(folder: Path, path: Path, facts: dict[str, str]) -> Case:

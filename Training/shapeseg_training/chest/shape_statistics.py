@@ -8,7 +8,8 @@ from pathlib import Path
 import numpy as np
 
 from shapeseg.chest.shape_model import SHAPE_MODEL_PATH, ShapeModel, lung_box
-from shapeseg.io.landmark_table import landmarks_from_rows, read_table
+from shapeseg.io.landmark_table import landmarks_from_rows
+from shapeseg.io.spreadsheet import read_table
 
 MODES = 48
 
