@@ -13,7 +13,7 @@ from benchmarks.timing import PEAK, cold_and_warm, peak_gb
 DRAG_STEPS, TRAINING_STEPS = 30, 6
 
 
-class _Session(dict):
+class _Timings(dict):
     def time(self, feature, action, repeats=3):
         """Returns the action's result."""
 
@@ -41,17 +41,17 @@ def aorta(path):
 
         return aorta_report(sheet, scan, name="")
 
-    session = _Session()
-    scan = session.time("Read", read, repeats=1)
-    result = session.time("Segment", lambda: shapeseg.segment_aorta(scan))
-    sheet = session.time("Measure", lambda: shapeseg.measure_aorta(result).sheet)
+    timings = _Timings()
+    scan = timings.time("Read", read, repeats=1)
+    result = timings.time("Segment", lambda: shapeseg.segment_aorta(scan))
+    sheet = timings.time("Measure", lambda: shapeseg.measure_aorta(result).sheet)
 
     from shapeseg.aorta.measure import measure
     from shapeseg.jobs.aorta import write_aorta
 
-    session.time("Drag step", lambda: measure(sheet.vessels, sheet.landmarks), DRAG_STEPS)
-    session.time("Report", report)
-    return session.finish(lambda folder: write_aorta(folder, result, sheet, name=""))
+    timings.time("Drag step", lambda: measure(sheet.vessels, sheet.landmarks), DRAG_STEPS)
+    timings.time("Report", report)
+    return timings.finish(lambda folder: write_aorta(folder, result, sheet, name=""))
 
 
 def chest(path):
@@ -60,8 +60,8 @@ def chest(path):
 
         return chest_report(result, name="")
 
-    session = _Session()
-    result = session.time("Read and fit", lambda: shapeseg.fit_chest(path), repeats=7)
+    timings = _Timings()
+    result = timings.time("Read and fit", lambda: shapeseg.fit_chest(path), repeats=7)
 
     import numpy as np
 
@@ -71,10 +71,10 @@ def chest(path):
 
     points, pose, corner = result.landmarks, result.pose, 21
     target, pinned = points[corner] + 5, np.arange(len(points)) % 30 == 0
-    session.time("Drag step", lambda: measure(drag(points, corner, target, pinned, pose), pose), DRAG_STEPS)
-    session.time("Refit on release", lambda: shapeseg.fit_chest(result.film, pins={corner: target}))
-    session.time("Report", report)
-    return session.finish(lambda folder: write_chest(result, folder))
+    timings.time("Drag step", lambda: measure(drag(points, corner, target, pinned, pose), pose), DRAG_STEPS)
+    timings.time("Refit on release", lambda: shapeseg.fit_chest(result.film, pins={corner: target}))
+    timings.time("Report", report)
+    return timings.finish(lambda folder: write_chest(result, folder))
 
 
 def training(task, folder):

@@ -27,6 +27,7 @@ STEP_SLICES = 64
 # Chosen on the validation patients.
 SMOOTHING_VOXELS, SMOOTHED_FROM_LOGIT = 0.7, -8.0
 AORTA_LEAN_LOGIT, ILIAC_LEAN_LOGIT = -0.5, 1.5
+EXPERIMENTAL = "This model is a research network whose diameters can be far off; check the outline on every slice."
 
 
 def segment(
@@ -72,7 +73,8 @@ def segment_with(model: AortaModel, scan: Volume, progress: Progress = silent) -
     coarse, found = _find(upright, model)
     fine = outline(upright, found, model, lambda done, step: progress(0.25 + 0.65 * done, step))
     progress(0.9, "Drawing the wall on the scan")
-    if isinstance(model.outliner, PaperNetwork):
+    experimental = isinstance(model.outliner, PaperNetwork)
+    if experimental:
         carried = [resample(coarse.channel(part), fine.grid) for part in range(PARTS.start, PARTS.stop)]
         parts = _parts(to_array(torch.stack(carried)))
     else:
@@ -83,7 +85,7 @@ def segment_with(model: AortaModel, scan: Volume, progress: Progress = silent) -
     if aorta.sum() * fine.channel(VESSEL).voxel_mm3 / 1000 < plausibility.MIN_PIECE_ML:
         raise plausibility.NoAortaError
     renal_ras = renal_point(coarse, found, Volume(aorta, fine.grid.ijk_to_ras))
-    return Segmentation(_on_grid_of(scan, fine, vessel, parts), renal_ras, warnings)
+    return Segmentation(_on_grid_of(scan, fine, vessel, parts), renal_ras, warnings + (EXPERIMENTAL,) * experimental)
 
 
 def _find(upright: Volume, model: AortaModel) -> tuple[Prediction, Volume]:

@@ -69,9 +69,10 @@ def test_the_papers_augmentation_moves_image_and_labels_together(cases, backbone
 def test_a_trained_network_outlines_another_patient_in_the_product(data, cache, tmp_path):
     options = ["--network=unet", "--scale=small", "--steps=120", "--validations=1", "--validation=hcc_009"]
     assert main(["aorta", "--data", cache, "-o", str(tmp_path), *options]) == 0
-    found = segment_aorta(data / "aorta/imagesTr/hcc_009_nc_0000.nii.gz", model=tmp_path / "model.safetensors").mask
+    found = segment_aorta(data / "aorta/imagesTr/hcc_009_nc_0000.nii.gz", model=tmp_path / "model.safetensors")
     true = sitk.ReadImage(data / "aorta/labelsTr/hcc_009_nc.nii.gz")
-    assert dice(sitk.GetArrayFromImage(found) == 1, sitk.GetArrayFromImage(true) == 1) > 0.7
+    assert dice(sitk.GetArrayFromImage(found.mask) == 1, sitk.GetArrayFromImage(true) == 1) > 0.7
+    assert any("research network" in warning for warning in found.warnings)
 
 
 def test_ellipses_keep_nothing_else_of_a_mask(cases):
