@@ -149,12 +149,12 @@ def test_relabelling_changes_only_what_had_no_label(folder):
 def test_landmarks_stay_on_their_anatomy_when_a_film_is_bent_and_framed():
     torch.manual_seed(0)
     lungs = sum(fill(TRUTH[lung.span], FILM.pixels.shape) for lung in STRUCTURES[:2])
-    landmarks = torch.tensor((TRUTH + 0.5) / 256 - 1).float().repeat(6, 1, 1)
+    landmarks = torch.tensor(((TRUTH + 0.5) / 256 - 1).tolist()).float().repeat(6, 1, 1)
     frames = framing.close_frames(Draws(6, torch.device("cpu")))
-    views = framing.frame(torch.tensor(lungs).float().repeat(6, 1, 1, 1), landmarks, frames)
+    views = framing.frame(torch.tensor(lungs.tolist()).float().repeat(6, 1, 1, 1), landmarks, frames)
     drawn = Outlines().coverage(views.landmarks, 256)[:, :2].sum(dim=1)
     for picture, outline in zip(views.pictures[:, 0], drawn, strict=True):
-        assert dice(picture.numpy() > 0.5, outline.numpy() > 0.5) > 0.99
+        assert dice(picture > 0.5, outline > 0.5) > 0.99
 
 
 def test_masks_of_scr_outlines_give_back_their_landmarks(data):

@@ -50,7 +50,9 @@ def test_the_first_releases_weights_give_the_first_releases_displacements():
     features = network.features(drawn("view", (1, 1, 64, 64)).repeat_interleave(4, 2).repeat_interleave(4, 3))
     assert features.shape == (1, 64, 32, 32)
     moves = network.displacements(features, drawn("start", (1, 166, 2)))[0, ::80]
-    assert moves.numpy() == pytest.approx(np.array([[0.0681, 0.0047], [0.0929, -0.0057], [0.0603, 0.0255]]), abs=1e-4)
+    assert np.array(moves.tolist()) == pytest.approx(
+        np.array([[0.0681, 0.0047], [0.0929, -0.0057], [0.0603, 0.0255]]), abs=1e-4
+    )
 
 
 @pytest.mark.parametrize(("head", "output", "move_px"), [("displacement", ..., [22, 22]), ("heatmap", 10, [-22, 22])])
@@ -59,7 +61,7 @@ def test_a_landmark_reaches_22_pixels(head, output, move_px):
     network = PaperRegressor(depth=1, head=head).eval()
     network.head[-1].bias[output] = 99
     moves = network.displacements(drawn("features", (1, 64, 32, 32)), drawn("start", (1, 166, 2)))
-    assert (128 * moves[0]).numpy() == pytest.approx(np.tile(move_px, (166, 1)))
+    assert np.array((128 * moves[0]).tolist()) == pytest.approx(np.tile(move_px, (166, 1)))
 
 
 @torch.no_grad()
@@ -79,11 +81,12 @@ def test_skipping_points_in_the_last_block_changes_nothing_for_the_rest(layer):
 
 def test_the_papers_loss_smooths_along_each_outline_and_not_between_them():
     start, weights = torch.zeros(1, 166, 2), torch.ones(1, 166)
-    rigid = torch.tensor(OWNER).float()[None, :, None].repeat(1, 1, 2)
+    rigid = torch.tensor(OWNER.tolist()).float()[None, :, None].repeat(1, 1, 2)
     assert Outlines().displacement_loss(start, rigid, start + rigid, weights, 0.2) == 0
     spike = start.clone()
     spike[0, HEART.span.start, 0] = 1
-    assert Outlines().displacement_loss(start, spike, start, weights, 0.2) == pytest.approx((0.8 + 0.2 * 2) / 166)
+    loss = Outlines().displacement_loss(start, spike, start, weights, 0.2)
+    assert loss.item() == pytest.approx((0.8 + 0.2 * 2) / 166)
 
 
 def test_the_papers_scale_has_each_methods_own_recipe():
@@ -108,9 +111,9 @@ def test_the_unet_is_nnunets_own():
 def test_nnunet_is_not_blamed_for_finding_a_structure_without_a_label():
     shares = torch.eye(2).view(1, 2, 1, 2)
     logits = 30 * torch.cat([torch.zeros(1, 1, 1, 2), shares], dim=1)
-    assert dice_and_entropy(logits, shares, torch.ones(1, 2)) == pytest.approx(0, abs=1e-4)
+    assert dice_and_entropy(logits, shares, torch.ones(1, 2)).item() == pytest.approx(0, abs=1e-4)
     shares[:, 1] = 0
-    assert dice_and_entropy(logits, shares, torch.tensor([[1.0, 0.0]])) == pytest.approx(0, abs=1e-4)
+    assert dice_and_entropy(logits, shares, torch.tensor([[1.0, 0.0]])).item() == pytest.approx(0, abs=1e-4)
     assert dice_and_entropy(logits, shares, torch.ones(1, 2)) > 10
 
 
