@@ -3,8 +3,12 @@
 import io
 import math
 from collections.abc import Sequence
+from typing import TYPE_CHECKING
 
 from PIL import Image, ImageDraw, ImageOps
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
 
 NOT_PLOTTED = ("step", "minutes", "data_share")
 PLOTS_PER_ROW, TILES_PER_ROW = 4, 4
@@ -25,8 +29,12 @@ def curves_png(log: Sequence[dict[str, float]]) -> bytes:
         axes = figure.add_subplot(rows, columns, index, title=name, xlabel="step")
         axes.plot(*zip(*((row["step"], row[name]) for row in log if name in row), strict=True), marker=".")
         axes.locator_params(nbins=4)
+    return figure_png(figure, dpi=80)
+
+
+def figure_png(figure: "Figure", dpi: int = 90) -> bytes:
     content = io.BytesIO()
-    figure.savefig(content, format="png", dpi=80)
+    figure.savefig(content, format="png", dpi=dpi)
     return content.getvalue()
 
 

@@ -4,7 +4,8 @@ import numpy as np
 from PIL import Image, ImageDraw
 from skimage.measure import find_contours
 
-TILE = 384
+from shapeseg_training.pictures import TILE_PX
+
 OVERLAID_SCANS = 3
 HEIGHTS = (0.05, 0.3, 0.6, 0.9)  # of the vessel, from its lowest slice
 VIEW_PIXELS = 128
@@ -23,7 +24,7 @@ def overlays(name: str, image: np.ndarray, true: np.ndarray, found: np.ndarray) 
 
 
 def _tile(name: str, grey: np.ndarray, true: np.ndarray, found: np.ndarray) -> Image.Image:
-    zoom = TILE / max(grey.shape)
+    zoom = TILE_PX / max(grey.shape)
     tile = Image.fromarray(grey).resize((round(zoom * grey.shape[1]), round(zoom * grey.shape[0]))).convert("RGB")
     pen = ImageDraw.Draw(tile)
     for mask, colour in ((true, "lime"), (found, "red")):

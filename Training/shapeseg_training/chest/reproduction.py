@@ -20,7 +20,7 @@ from shapeseg_training.chest.examples import VALIDATION_FRACTION, labelled_examp
 from shapeseg_training.chest.recipes import Scale
 from shapeseg_training.chest.reproduction_report import OCCLUSIONS, Results, write_report
 from shapeseg_training.chest.task import Settings
-from shapeseg_training.run_folder import RunFolder
+from shapeseg_training.run_folder import MODEL, RunFolder
 from shapeseg_training.tables import remembered
 from shapeseg_training.trainer import train
 
@@ -63,7 +63,7 @@ def _run_rows(data: Path, output: Path, scale: Scale, seeds: int, imagenet: Path
         return Films(*labelled_examples(data / "train", VALIDATION_FRACTION, complete_only=True))
 
     def run(row: Row, seed: int, folder: Path) -> dict[str, Any]:
-        model, preset = folder / "model.safetensors", row.architecture.get("preset")
+        model, preset = folder / MODEL, row.architecture.get("preset")
         if preset:
             torch.manual_seed(seed)
             settings = Settings(scale.batch_size, train_survey=False)

@@ -1,6 +1,5 @@
 """The reproduction's tables and plots."""
 
-import io
 from pathlib import Path
 
 import numpy as np
@@ -9,6 +8,7 @@ from matplotlib.figure import Figure
 from shapeseg_training.chest.scores import Figures, columns, means
 from shapeseg_training.chest.studies import at_occlusion
 from shapeseg_training.files import write_whole
+from shapeseg_training.pictures import figure_png
 from shapeseg_training.tables import Column, write_table
 
 OCCLUSIONS = tuple(step / 10 for step in range(1, 11))
@@ -74,6 +74,4 @@ def _plots(results: Results, rows: dict[str, list[Figures]]) -> bytes:
     spread.tick_params(axis="y", labelsize=7)
     spread.invert_yaxis()
     figure.legend(*absolute.get_legend_handles_labels(), loc="outside lower center", ncols=3, frameon=False)
-    content = io.BytesIO()
-    figure.savefig(content, format="png", dpi=90)
-    return content.getvalue()
+    return figure_png(figure)

@@ -72,7 +72,7 @@ def ellipses_only(case: Case, count: int) -> Case:
 def draw_batch(
     regions: list[Region], window: tuple[int, ...], any_way_up: bool, rng: np.random.Generator
 ) -> torch.Tensor:
-    """(3, N, 1, *window): flipped, turned by any angle, distorted in perspective and blurred."""
+    """(3, N, 1, *window): turned, distorted in perspective and blurred; if `any_way_up`, flipped too."""
     depth = window[0] if len(window) == 3 else 1
     lengths = np.array([len(region.layers) for region in regions])
     chosen = rng.choice(len(regions), SLICES_A_STEP // depth, p=lengths / lengths.sum())

@@ -1,6 +1,5 @@
 """The tables and the convergence plot of `train.py reproduce aorta`."""
 
-from io import BytesIO
 from pathlib import Path
 
 import numpy as np
@@ -9,6 +8,7 @@ from matplotlib.figure import Figure
 from shapeseg_training.aorta.paper.reproduction import ROWS, Result
 from shapeseg_training.aorta.paper.task import Variant
 from shapeseg_training.files import write_whole
+from shapeseg_training.pictures import figure_png
 from shapeseg_training.tables import Column, write_table
 
 NAMES = {
@@ -93,6 +93,4 @@ def _plot_convergence(results: dict[str, list[Result]], path: Path) -> None:
             axes.fill_between(steps, values.min(axis=0), values.max(axis=0), alpha=0.15)
         axes.set(title=title, xlabel="Step")
     axes.legend()
-    picture = BytesIO()
-    figure.savefig(picture, format="png", dpi=90)
-    write_whole(path, picture.getvalue())
+    write_whole(path, figure_png(figure))

@@ -15,6 +15,7 @@ from shapeseg.errors import ShapeSegError
 from shapeseg_training.aorta.dataset import Case
 from shapeseg_training.aorta.paper.task import PaperTask, Variant, segment_region
 from shapeseg_training.metrics import mask_scores
+from shapeseg_training.run_folder import MODEL
 from shapeseg_training.tables import remembered
 from shapeseg_training.trainer import Schedule, train
 
@@ -57,14 +58,14 @@ def run_rows(
     """Each row's result on each fold. What `folder` already holds is not done again."""
     results: dict[str, list[Result]] = {row: [] for row in rows}
     for number, (training, validation, test) in enumerate(deal_folds(cases, schedule.seed), start=1):
-        # Within a fold every row draws the same batches.
+        # Within a fold rows with the same data and window draw the same batches.
         seeded = replace(schedule, seed=schedule.seed + number)
         for row in rows:
             print(f"Fold {number}, {row}", flush=True)
             torch.manual_seed(seeded.seed)
             task, run = PaperTask(training, validation, ROWS[row], scale, device), folder / row / f"fold{number}"
             log = train(task, seeded, run).log
-            scans = remembered(run / "test.json", partial(_test, task, run / "model.safetensors", test, device))
+            scans = remembered(run / "test.json", partial(_test, task, run / MODEL, test, device))
             results[row].append({"scans": scans, "log": log})
     return results
 
