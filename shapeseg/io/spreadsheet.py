@@ -18,11 +18,12 @@ def to_number(text: str) -> float:
     return float(text.replace(",", "."))
 
 
-def row_finder(path: Path, column: str) -> Callable[[str], dict[str, str]]:
+def row_finder(path: Path, column: str, *also_needed: str) -> Callable[[str], dict[str, str]]:
     """Looks up an optional table's row by its name in `column`. A name without a row gives an empty one."""
     table = read_table(path) if path.exists() else []
-    if table and column not in table[0]:
-        raise ShapeSegError(f"{path.name} needs a column named {column}.")
+    for needed in (column, *also_needed):
+        if table and needed not in table[0]:
+            raise ShapeSegError(f"{path.name} needs a column named {needed}.")
     exact = {row[column]: row for row in table}
     loose = {_loosely(name): row for name, row in exact.items()}
     return lambda name: exact.get(name) or loose.get(_loosely(name), {})

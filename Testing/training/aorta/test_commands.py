@@ -61,6 +61,12 @@ def test_scans_csv_reads_the_same_after_a_spreadsheet(a_folder):
     assert read_folder(a_folder, "Tr", lambda entry: entry) == expected
 
 
+def test_a_misnamed_patient_column_is_refused_as_it_would_split_one_patients_scans(a_folder):
+    (a_folder / "scans.csv").write_text("scan,patient_id\nhcc_007_nc,a\nhcc_007_fu_nc,a\n")
+    with pytest.raises(ShapeSegError, match="needs a column named patient"):
+        read_cases(a_folder)
+
+
 def test_every_faulty_scan_is_named_at_once(a_folder):
     label = sitk.ReadImage(a_folder / "labelsTr" / "hcc_007_nc.nii.gz")
     sitk.WriteImage(label * 0, a_folder / "labelsTr" / "hcc_007_nc.nii.gz")

@@ -50,7 +50,7 @@ def read_folder(folder: Path, split: str, use: Callable[[Entry], Item]) -> list[
     images, labels = (_by_name(folder / f"{kind}{split}") for kind in ("images", "labels"))
     if not images:
         raise ShapeSegError(f"'{folder}' has no scans in images{split}; it must be in nnU-Net's folder layout.")
-    row_of = row_finder(folder / "scans.csv", "scan")
+    row_of = row_finder(folder / "scans.csv", "scan", "patient")
     items, faults = [], []
     for name in sorted(images | labels):
         try:
