@@ -10,6 +10,7 @@ from typing import Any
 
 import torch
 
+from shapeseg.devices import with_cpu_fallback
 from shapeseg.errors import ShapeSegError
 from shapeseg.model_file import shipped_model
 from shapeseg_training.aorta import commands as aorta
@@ -21,6 +22,10 @@ from shapeseg_training.trainer import Schedule, train
 
 TASKS = {"aorta": aorta, "chest": chest}
 FROM_SHIPPED = "--from shipped fine-tunes the model that comes with ShapeSeg."
+OUT_OF_MEMORY = (
+    "The graphics card ran out of memory. Close other programs that use it and run the same command again, "
+    "or start a new run with a smaller batch or model, or with --device cpu."
+)
 
 
 def main(argv: list[str] | None = None) -> int:
@@ -28,14 +33,33 @@ def main(argv: list[str] | None = None) -> int:
     try:
         if started_with_others() and arguments.run is not _train:
             raise ShapeSegError("Only training is shared between processes; run this command without torchrun.")
+        arguments.device = _usable_device(arguments.device)
         arguments.run(arguments)
     except (ShapeSegError, OSError) as error:
         print(error, file=sys.stderr)
+        return 1
+    except torch.cuda.OutOfMemoryError:
+        print(OUT_OF_MEMORY, file=sys.stderr)
         return 1
     except KeyboardInterrupt:
         print("Stopped. The same command goes on from the last checkpoint.", file=sys.stderr)
         return 1
     return 0
+
+
+def _usable_device(name: str | None) -> str | None:
+    """Tried before the run starts, since its batch and its model are sized for the device."""
+    if started_with_others():
+        return name
+    _, notices = with_cpu_fallback(name, _convolve_once)
+    for notice in notices:
+        print(notice, file=sys.stderr)
+    return "cpu" if notices else name
+
+
+def _convolve_once(device: torch.device) -> float:
+    ones = torch.ones(1, 1, 3, 3).to(device)
+    return torch.conv2d(ones, ones).relu().item()
 
 
 def _parser() -> argparse.ArgumentParser:

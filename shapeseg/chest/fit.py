@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import replace
-from functools import lru_cache
+from functools import lru_cache, partial
 from pathlib import Path
 
 import numpy as np
@@ -16,13 +16,13 @@ from shapeseg.chest.outlines import untangle
 from shapeseg.chest.result import ChestResult
 from shapeseg.chest.structures import LANDMARK_COUNT
 from shapeseg.chest.working_image import working_image
+from shapeseg.devices import with_cpu_fallback
 from shapeseg.errors import ShapeSegError
 from shapeseg.model_file import shipped_model
 from shapeseg.progress import Progress, silent
-from shapeseg.tensors import pick_device, to_array, to_tensor
+from shapeseg.tensors import to_array, to_tensor
 
 
-@torch.inference_mode()
 def fit(
     film: Film,
     *,
@@ -35,9 +35,17 @@ def fit(
 
     The result depends on nothing but the arguments.
     """
-    pins_px, pinned = _pin_arrays(pins or {})
+    result, notices = with_cpu_fallback(device, partial(_fit_on, film, pins or {}, model, progress))
+    return replace(result, warnings=(*result.warnings, *notices))
+
+
+@torch.inference_mode()
+def _fit_on(
+    film: Film, pins: Mapping[int, ArrayLike], model: Path | str | None, progress: Progress, place: torch.device
+) -> ChestResult:
+    pins_px, pinned = _pin_arrays(pins)
     progress(0.0, "Loading the model")
-    path, place = Path(model or shipped_model("chest")), pick_device(device)
+    path = Path(model or shipped_model("chest"))
     network = _network(path, path.stat().st_mtime_ns if path.is_file() else 0, place)
 
     progress(0.3, "Finding the chest")
