@@ -27,6 +27,14 @@ def test_labels_of_any_type_become_bytes(tmp_path, dtype):
     assert labels.voxels.dtype == np.uint8
 
 
+def test_five_labels_are_read_by_value_and_by_name(tmp_path):
+    five = Volume(VOXELS.copy(), CT.ijk_to_ras)
+    five.voxels[:3][VOXELS[:3] > 1] += 2
+    assert_same(read_mask(five), five)
+    write_segmentation(path := tmp_path / "aorta.seg.nrrd", five, [AORTA_SEGMENTS])
+    assert_same(read_mask(path), five)
+
+
 @pytest.mark.parametrize("value", [True, 2, 52, 255])
 def test_a_single_value_is_the_aorta(value):
     assert_same(read_mask(Volume((VOXELS > 0) * value, CT.ijk_to_ras)), BINARY)
@@ -72,6 +80,7 @@ def test_names_mean_labels():
     [
         *[(name, 1) for name in ("AbdominalAorta", "AAA", "Thrombus", "lumen_1", "Mural thrombus", "Aorto-iliac")],
         *[("Right iliac aneurysm", 2), ("RCIA", 2), ("leftIliac", 3)],
+        *[("REIA", 4), ("external_iliac_artery_left", 5), ("External iliac vein left", None), ("External wall", None)],
         *[(name, None) for name in ("Para-aortic lymph nodes", "Portal thrombus", "Bowel wall", "Segment_1", "")],
     ],
 )

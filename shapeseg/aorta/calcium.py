@@ -7,7 +7,7 @@ from scipy import ndimage
 from scipy.spatial import KDTree
 
 from shapeseg.aorta.vessels import Branch, Calcium, Vessels
-from shapeseg.aorta.wall import Wall
+from shapeseg.aorta.wall import values_at
 from shapeseg.volume import Volume
 
 CALCIUM_HU, METAL_HU = 130, 2000
@@ -18,9 +18,9 @@ BONE_MARGIN_MM = 3.0
 IN_PLANE = np.pad(np.ones((1, 3, 3), bool), ((1, 1), (0, 0), (0, 0)))
 
 
-def find_calcium(scan: Volume, wall: Wall, vessels: Vessels) -> Calcium | str:
-    """The calcium of all traced vessels, counted on the scan's own grid, or the reason why it can't be."""
-    scan = _around(scan.upright(), wall.field)
+def find_calcium(scan: Volume, labels: Volume, vessels: Vessels) -> Calcium | str:
+    """The calcium of the aorta and the common iliacs, counted on the scan's own grid, or the reason why it can't be."""
+    scan = _around(scan.upright(), labels)
     aorta = vessels.aorta
     core_ras = (aorta.points_ras[:, None] + aorta.contours_ras[:, ::4]).reshape(-1, 3) / 2
     blood = ndimage.map_coordinates(scan.voxels, scan.to_ijk(core_ras).T[::-1], float, order=0, cval=np.nan)
@@ -37,18 +37,20 @@ def find_calcium(scan: Volume, wall: Wall, vessels: Vessels) -> Calcium | str:
     pixel_mm2 = float(scan.spacing_mm[:2].prod())
     bright = scan.voxels >= CALCIUM_HU
     clipped = _is_clipped(scan.voxels[bright])
-    bright &= _near_wall(wall, scan)
+    bright &= _near_wall(labels, scan)
     foci = ndimage.label(bright, IN_PLANE)[0][bright]
     values_hu = scan.voxels[bright]
     points_ras = scan.to_ras(np.transpose(np.unravel_index(np.flatnonzero(bright), bright.shape)[::-1]))
-    places = [_place(branch, points_ras) for branch in vessels.branches.values()]
-    outside_mm = np.min([place[0] for place in places], axis=0)
+    places = {branch: _place(branch, points_ras) for branch in vessels.branches.values()}
+    outside_mm = np.min([place[0] for place in places.values()], axis=0)
     counted = outside_mm <= RIM_MM
 
     # A focus that spreads beyond the rim is a vertebra. Only what stands well clear of it is calcium.
     bone = (np.bincount(foci, ~counted) * pixel_mm2 > 15)[foci]
     if (beside := bone & ~counted & (outside_mm < RIM_MM + BONE_MARGIN_MM)).any():
         counted[bone & counted] = KDTree(points_ras[beside]).query(points_ras[bone & counted])[0] > BONE_MARGIN_MM
+    externals = [iliac.external for iliac in vessels.iliacs.values()]
+    counted &= np.any([place[0] <= RIM_MM for branch, place in places.items() if branch not in externals], axis=0)
     peaks_hu = np.zeros(foci.max(initial=0) + 1)
     np.maximum.at(peaks_hu, foci[counted], values_hu[counted])
     if (metal := peaks_hu[foci] > METAL_HU)[counted].any():
@@ -58,7 +60,7 @@ def find_calcium(scan: Volume, wall: Wall, vessels: Vessels) -> Calcium | str:
     slice_mm = scan.voxel_mm3 / pixel_mm2
     agatston = float(np.clip(peaks_hu[foci[counted]] // 100, 1, 4).sum() * pixel_mm2 * slice_mm / 3)
     calcified = np.zeros(aorta.radii_mm.shape, bool)
-    to_wall_mm, sections, rays = places[0]
+    to_wall_mm, sections, rays = places[aorta]
     on_wall = counted & (to_wall_mm <= RIM_MM) & (to_wall_mm > -5)
     calcified[sections[on_wall], rays[on_wall]] = True
     calcified = ndimage.maximum_filter(calcified, (int(slice_mm) | 1, 1))
@@ -76,11 +78,11 @@ def _around(scan: Volume, region: Volume) -> Volume:
     return Volume(np.ascontiguousarray(box.voxels), box.ijk_to_ras)
 
 
-def _near_wall(wall: Wall, scan: Volume) -> np.ndarray:
+def _near_wall(labels: Volume, scan: Volume) -> np.ndarray:
     """Roughly the vessels and 8 mm around them, which spares placing the whole spine."""
     steps = np.maximum(np.round(3 / scan.spacing_mm[::-1]), 1).astype(int)
     blocks = np.moveaxis(np.indices(-(-np.array(scan.voxels.shape) // steps)), 0, -1) * steps + steps // 2
-    near = wall.inside(scan.to_ras(blocks[..., ::-1]))
+    near = values_at(labels, scan.to_ras(blocks[..., ::-1])) > 0
     near = ndimage.maximum_filter(near, 2 * np.ceil(8 / (steps * scan.spacing_mm[::-1])).astype(int) + 1)
     for axis in (2, 1, 0):
         near = near.take(np.arange(scan.voxels.shape[axis]) // steps[axis], axis)

@@ -7,6 +7,7 @@ from scipy.linalg import solveh_banded
 from shapeseg.aorta.paths import Path
 from shapeseg.aorta.sections import FORK_MM, RAYS, Tube, cut, make_branch
 from shapeseg.aorta.vessels import Branch, ray_directions, unit
+from shapeseg.aorta.wall import values_at
 from shapeseg.volume import Volume
 
 ROUNDS = 5
@@ -98,7 +99,6 @@ def _to_the_end(path: Path, mask: Volume) -> Path:
     aside_ras = np.linalg.svd(heading_ras[None])[2][1:]
     starts_ras = kept.points_ras[-1] + 0.35 * radius_mm * ray_directions(8) @ aside_ras
     reach_mm = np.arange(0.25, 12 + 2 * radius_mm, 0.5)
-    probes_kji = mask.to_ijk(starts_ras[:, None] + reach_mm[:, None] * heading_ras)[..., ::-1]
-    inside = ndimage.map_coordinates(mask.voxels, np.moveaxis(probes_kji, -1, 0), order=0, mode="grid-constant")
+    inside = values_at(mask, starts_ras[:, None] + reach_mm[:, None] * heading_ras)
     length_mm = 0.5 * np.logical_and.accumulate(inside, axis=1).sum(axis=1).mean()
     return kept + Path(kept.points_ras[-1:] + max(length_mm, 0.01) * heading_ras, kept.depth_mm[-1:])

@@ -5,10 +5,11 @@ import numpy as np
 from shapeseg.aorta.diameters import diameter_findings
 from shapeseg.aorta.diaphragm import abdomen_start
 from shapeseg.aorta.doubts import CUT_SAC, general_doubts, mask_warnings, renal_doubts, side_doubts, stretch_doubts
+from shapeseg.aorta.labels import LEFT_ILIAC, RIGHT_ILIAC
 from shapeseg.aorta.neck import find_neck_end, neck_findings
 from shapeseg.aorta.rows import ROWS
 from shapeseg.aorta.sheet import Finding, Findings, Landmarks, Sheet, doubted
-from shapeseg.aorta.vessels import Branch, Vessels
+from shapeseg.aorta.vessels import SIDES, Branch, Iliac, Vessels
 
 FARTHEST_POINT_MM = 8.0
 """An ostium lies on the wall, so a point may be a little outside it."""
@@ -40,16 +41,14 @@ def measure(vessels: Vessels, landmarks: Landmarks = NO_LANDMARKS) -> Sheet:
     findings |= _calcium(vessels) | {"bifurcation_diameter_mm": _bifurcation_diameter(vessels)}
 
     from_renal: Findings = {}
-    for side, iliac, end_ras in (
-        ("right", vessels.right_iliac, landmarks.right_iliac_end_ras),
-        ("left", vessels.left_iliac, landmarks.left_iliac_end_ras),
-    ):
+    for label, end_ras in ((RIGHT_ILIAC, landmarks.right_iliac_end_ras), (LEFT_ILIAC, landmarks.left_iliac_end_ras)):
+        side, iliac = SIDES[label], vessels.iliacs.get(label)
         if iliac is None:
             reason = f"The mask has no {side} iliac." if vessels.bifurcates else NO_FORK
             findings |= {row.key: reason for row in ROWS if f"{side}_iliac" in row.key}
             continue
         name = f"{side} iliac"
-        end = _label_end(vessels, iliac) if end_ras is None else place(iliac, end_ras, f"{name} end point", name)
+        end = _label_end(vessels, iliac) if end_ras is None else place(iliac.vessel, end_ras, f"{name} end point", name)
         findings |= _doubted(_iliac(iliac, side, end, end_ras is not None), side_doubts(vessels))
         length = findings[f"{side}_iliac_length_mm"]
         if isinstance(length, str):
@@ -129,17 +128,18 @@ def _bifurcation_diameter(vessels: Vessels) -> Finding | str:
     return Finding(aorta.mean_mm[index], doubts, aorta.section(index))
 
 
-def _label_end(vessels: Vessels, iliac: Branch) -> float | str:
-    if iliac.at_edge[-3:].any():
+def _label_end(vessels: Vessels, iliac: Iliac) -> float | str:
+    if iliac.external is None and iliac.vessel.at_edge[-3:].any():
         return "The scan ends before the iliac does."
     if not vessels.iliacs_labelled:
         return "The mask doesn't mark where the common iliac ends; place a point at the internal iliac."
-    return iliac.length_mm
+    return iliac.common.length_mm
 
 
-def _iliac(iliac: Branch, side: str, end: float | str, placed: bool) -> Findings:
+def _iliac(artery: Iliac, side: str, end: float | str, placed: bool) -> Findings:
     """`end` is how far along it the internal iliac leaves, or why that is unknown; `placed` if the user chose it."""
-    end_mm = iliac.length_mm if isinstance(end, str) else end
+    iliac = artery.vessel
+    end_mm = artery.common.length_mm if isinstance(end, str) else end
     doubts = stretch_doubts(iliac, 0, end_mm)
     widest = iliac.widest(iliac.between(0, end_mm))
     landing = np.flatnonzero(iliac.between(end_mm - LANDING_MM, end_mm) & iliac.whole)

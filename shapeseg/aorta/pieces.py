@@ -4,7 +4,7 @@ import numpy as np
 from scipy import ndimage
 from scipy.spatial import KDTree
 
-from shapeseg.aorta.labels import AORTA
+from shapeseg.aorta.labels import AORTA, EXTERNAL_ILIAC_OF
 from shapeseg.aorta.vessels import unit
 from shapeseg.aorta.wall import regridded
 from shapeseg.errors import ShapeSegError
@@ -28,6 +28,14 @@ def coarsen(labels: Volume) -> Volume:
     return regridded(labels, labels.voxels[np.ix_(*indices)], (step - 1) / 2, step)
 
 
+def vessel_of(labels: Volume, label: int) -> Volume:
+    """The mask of the aorta, or of a common iliac with the external iliac that continues it."""
+    mask = labels.voxels == label
+    if label in EXTERNAL_ILIAC_OF:
+        mask |= labels.voxels == EXTERNAL_ILIAC_OF[label]
+    return Volume(mask, labels.ijk_to_ras)
+
+
 def volume_ml(shape: Volume) -> float:
     return np.count_nonzero(shape.voxels) * shape.voxel_mm3 / 1000
 
@@ -37,12 +45,13 @@ def voxels_ras(shape: Volume) -> np.ndarray:
 
 
 def find_pieces(coarse: Volume, label: int, smallest_ml: float) -> tuple[Volume, list[Volume]]:
-    """The largest piece of a label with those that continue it beyond a gap, and the other pieces but specks."""
-    numbers, count = ndimage.label(coarse.voxels == label, np.ones((3, 3, 3)))
+    """The piece with most of a label and those that continue it beyond a gap, and the other pieces but specks."""
+    numbers, count = ndimage.label(vessel_of(coarse, label).voxels, np.ones((3, 3, 3)))
     sizes_ml = np.bincount(numbers.ravel(), minlength=count + 2)[1:] * coarse.voxel_mm3 / 1000
-    order = np.argsort(-sizes_ml)[:MOST_PIECES]
-    main = Volume(numbers == order[0] + 1, coarse.ijk_to_ras)
-    others = [Volume(numbers == n + 1, coarse.ijk_to_ras) for n in order[1:] if sizes_ml[n] >= smallest_ml]
+    first = np.bincount(numbers[coarse.voxels == label], minlength=count + 2)[1:].argmax()
+    main = Volume(numbers == first + 1, coarse.ijk_to_ras)
+    order = [n for n in np.argsort(-sizes_ml)[:MOST_PIECES] if n != first and sizes_ml[n] >= smallest_ml]
+    others = [Volume(numbers == n + 1, coarse.ijk_to_ras) for n in order]
     while joining := [piece for piece in others if _continues(piece, main, label)]:
         main = Volume(np.any([piece.voxels for piece in (main, *joining)], axis=0), coarse.ijk_to_ras)
         others = [piece for piece in others if piece not in joining]

@@ -29,6 +29,8 @@ class Tube:
     parent: Branch | None = None
     twin: Path | None = None
     """The other iliac, which may touch this one."""
+    shares_wall: bool = False
+    """No label parts it from its twin."""
 
     @property
     def forks_at_start(self) -> bool:
@@ -55,7 +57,8 @@ def cut(tube: Tube, points_ras: np.ndarray, normals_ras: np.ndarray, depth_mm: n
     shared = np.zeros(len(points_ras), bool)
     if tube.twin is not None:
         to_partition_mm, shared = _against_twin(points_ras, directions_ras, depth_mm, tube.twin)
-        radii_mm = np.minimum(radii_mm, to_partition_mm)
+        if tube.shares_wall:
+            radii_mm = np.minimum(radii_mm, to_partition_mm)
 
     empty, at_edge = radii_mm.max(axis=1) == 0, leaves_scan.max(axis=1)
     partial = empty | at_edge

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from shapeseg.aorta.fork import SMALLEST_ILIAC_ML, found_fork, labelled_fork
-from shapeseg.aorta.labels import AORTA, LEFT_ILIAC, RIGHT_ILIAC
+from shapeseg.aorta.labels import AORTA, EXTERNAL_ILIAC_OF, LEFT_ILIAC, RIGHT_ILIAC
 from shapeseg.aorta.paths import Graph, Path
 from shapeseg.aorta.pieces import around, coarsen, find_pieces, volume_ml, voxels_ras
 from shapeseg.errors import ShapeSegError
@@ -51,7 +51,8 @@ def find_skeleton(labels: Volume) -> Skeleton:
     left_out = [piece for piece in others if piece is not ascending] + [p for side in sides for p in limbs[side][1]]
     traced = [trunk, *(limbs[side][0] for side in sides), *([ascending] if ascending_path and ascending else [])]
     labels = around(labels, traced)
-    kept = np.where(np.isin(labels.voxels, [AORTA, *sides], kind="sort"), labels.voxels, 0).astype(np.uint8)
+    known = [AORTA, *sides, *(EXTERNAL_ILIAC_OF[side] for side in sides)]
+    kept = np.where(np.isin(labels.voxels, known, kind="sort"), labels.voxels, 0).astype(np.uint8)
     labels = Volume(kept, labels.ijk_to_ras)
     return Skeleton(aorta, iliacs, fork is not None, ascending_path, root_ras, sum(map(volume_ml, left_out)), labels)
 

@@ -1,13 +1,16 @@
 """A traced aorta: its centerlines, and a section across them every millimetre."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
 from functools import cached_property
 
 import numpy as np
 from scipy import ndimage
 
+from shapeseg.aorta.labels import LEFT_ILIAC, RIGHT_ILIAC, Anatomy
+
 TIE_MM = 0.1
 """Chords that differ by less than this count as equally long."""
+SIDES = {RIGHT_ILIAC: "right", LEFT_ILIAC: "left"}
 
 
 @dataclass(frozen=True, eq=False)
@@ -38,6 +41,9 @@ class Branch:
     """n: true where the scan's edge cuts the section."""
     in_gap: np.ndarray
     """n: true where the centerline crosses a gap in the mask."""
+
+    def __getitem__(self, sections: slice) -> "Branch":
+        return Branch(*(getattr(self, field.name)[sections] for field in fields(self)))
 
     @cached_property
     def distance_mm(self) -> np.ndarray:
@@ -150,6 +156,24 @@ class Branch:
 
 
 @dataclass(frozen=True, eq=False)
+class Iliac:
+    """One side's artery."""
+
+    vessel: Branch
+    """From the bifurcation to the end of its last label."""
+    last_common: int | None = None
+    """The section at which the external iliac's label takes over, if it does."""
+
+    @cached_property
+    def common(self) -> Branch:
+        return self.vessel if self.last_common is None else self.vessel[: self.last_common + 1]
+
+    @cached_property
+    def external(self) -> Branch | None:
+        return None if self.last_common is None else self.vessel[self.last_common :]
+
+
+@dataclass(frozen=True, eq=False)
 class Calcium:
     volume_mm3: float
     agatston: float | None
@@ -167,9 +191,8 @@ class Vessels:
     aorta: Branch
     """It ends at the bifurcation, if there is one."""
     bifurcates: bool
-    right_iliac: Branch | None
-    """It starts at the bifurcation."""
-    left_iliac: Branch | None
+    iliacs: dict[int, Iliac]
+    """By the common iliac's label."""
     iliacs_labelled: bool
     """The mask has common iliac labels, so each ends at its internal iliac unless the scan cuts it."""
     ascending: Branch | None
@@ -185,6 +208,16 @@ class Vessels:
     """The volume of the pieces of the mask that belong to no traced vessel."""
     given_doubts: tuple[str, ...] = ()
     """From reading the scan and drawing the mask. They bear on every value."""
+    anatomy: Anatomy | None = None
+
+    @property
+    def right_iliac(self) -> Branch | None:
+        """The common iliac. It starts at the bifurcation."""
+        return self.iliacs[RIGHT_ILIAC].common if RIGHT_ILIAC in self.iliacs else None
+
+    @property
+    def left_iliac(self) -> Branch | None:
+        return self.iliacs[LEFT_ILIAC].common if LEFT_ILIAC in self.iliacs else None
 
     @property
     def branches(self) -> dict[str, Branch]:
@@ -195,6 +228,7 @@ class Vessels:
             "Left common iliac": self.left_iliac,
             "Ascending aorta": self.ascending,
         }
+        named |= {f"{SIDES[side].capitalize()} external iliac": iliac.external for side, iliac in self.iliacs.items()}
         return {name: branch for name, branch in named.items() if branch}
 
 

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import ndimage
 
+from shapeseg.aorta.labels import AORTA
 from shapeseg.errors import ShapeSegError
 from shapeseg.volume import Volume
 
@@ -15,6 +16,8 @@ THICK_MM = 1.6
 MARGIN_MM = 4.0
 RAY_STEP_MM = 1.0
 LONGEST_RAY_MM = 120.0
+TALLEST_EYE_MM = 20.0
+"""A loop that lies in the slice plane encloses a hole no taller than its vessel is wide."""
 _IN_PLANE = np.pad(ndimage.generate_binary_structure(2, 1)[None], ((1, 1), (0, 0), (0, 0)))
 
 
@@ -58,6 +61,12 @@ class Wall:
         return ndimage.map_coordinates(self.field.voxels, np.moveaxis(points_kji, -1, 0), order=1, mode="nearest")
 
 
+def values_at(mask: Volume, points_ras: np.ndarray) -> np.ndarray:
+    """Of the nearest voxel, or 0 beyond the grid."""
+    points_kji = np.moveaxis(mask.to_ijk(points_ras)[..., ::-1], -1, 0)
+    return ndimage.map_coordinates(mask.voxels, points_kji, order=0, mode="grid-constant")
+
+
 def crop_to_mask(labels: Volume) -> Volume:
     """An upright copy of the labelled voxels and a margin, which is missing only where the grid ends."""
     # One pass over the whole grid, in the order in which it is stored.
@@ -89,7 +98,23 @@ def filled(labels: Volume) -> Volume:
     for k in np.flatnonzero(holes.any(axis=(1, 2))):
         nearest = ndimage.distance_transform_edt(~drawn[k], return_distances=False, return_indices=True)
         voxels[k][holes[k]] = voxels[k][tuple(nearest)][holes[k]]
+    if holes.any():
+        voxels[_eyes_of_loops(holes, voxels, labels.spacing_mm[2])] = 0
     return Volume(voxels, labels.ijk_to_ras)
+
+
+def _eyes_of_loops(holes: np.ndarray, filled_labels: np.ndarray, slice_mm: float) -> np.ndarray:
+    """The holes that an iliac winds around: unlike a lumen they are short, and open both above and below."""
+    numbers, _ = ndimage.label(holes)
+    eyes = np.zeros(holes.shape, bool)
+    for number, box in enumerate(ndimage.find_objects(numbers), 1):
+        hole, (low, high) = numbers[box] == number, (box[0].start, box[0].stop)
+        if low == 0 or high == len(holes) or len(hole) * slice_mm > TALLEST_EYE_MM:
+            continue
+        beyond = filled_labels[low - 1][box[1:]][hole[0]], filled_labels[high][box[1:]][hole[-1]]
+        if not any(side.all() for side in beyond) and (filled_labels[box][hole] != AORTA).any():
+            eyes[box] |= hole
+    return eyes
 
 
 def restore_margin(labels: Volume, scan: Volume | None = None) -> Volume:

@@ -4,7 +4,7 @@ import numpy as np
 import SimpleITK as sitk
 from scipy.ndimage import affine_transform, binary_dilation
 
-from shapeseg.aorta.labels import AORTA, LEFT_ILIAC
+from shapeseg.aorta.labels import AORTA, LABELS
 from shapeseg.errors import ShapeSegError
 from shapeseg.io.itk import ijk_to_ras_of, view_pixels
 from shapeseg.io.scan import ImageSource, as_path, check_volume
@@ -61,10 +61,10 @@ def _from_values(mask: Volume, subject: str) -> Volume:
     voxels, values = np.zeros(mask.voxels.shape, np.uint8), set()
     for plane in mask.voxels:
         values.update(np.unique(plane[plane != 0]).tolist())
-        if len(values) > 1 and not values <= {*range(AORTA, LEFT_ILIAC + 1)}:
+        if len(values) > 1 and not values <= set(LABELS):
             raise ShapeSegError(
                 f"{subject} has values from {min(values):g} to {max(values):g}, but a mask has one value, "
-                "or 1 for the aorta and 2 and 3 for the right and left common iliac."
+                "or 1 for the aorta, 2 and 3 for the right and left common iliac, and 4 and 5 for the external ones."
             )
     for plane, labels in zip(mask.voxels, voxels, strict=True):
         if plane.any():
@@ -73,7 +73,7 @@ def _from_values(mask: Volume, subject: str) -> Volume:
     if any(_is_a_layer(result.upright(), value) for value in values - {AORTA} if AORTA in values):
         raise ShapeSegError(
             f"{subject} has values that lie side by side like lumen and thrombus, not end to end like the aorta (1) "
-            "and its iliacs (2 and 3); give all that is inside the outer wall one value."
+            "and its iliacs (2 to 5); give all that is inside the outer wall one value."
         )
     return result
 

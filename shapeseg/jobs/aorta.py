@@ -13,6 +13,7 @@ import numpy as np
 import SimpleITK as sitk
 from numpy.typing import ArrayLike
 
+from shapeseg.aorta.labels import Anatomy
 from shapeseg.aorta.sheet import Landmarks, Sheet
 from shapeseg.aorta.vessels import Vessels
 from shapeseg.errors import ShapeSegError
@@ -35,7 +36,7 @@ _MASK_ALONE = "Only the mask was used, as the scan"
 @dataclass(frozen=True, eq=False)
 class AortaResult:
     labels: Volume = field(repr=False)
-    """uint8: 1 aorta, 2 right and 3 left common iliac."""
+    """uint8: 1 aorta, 2 right and 3 left common iliac, 4 right and 5 left external iliac."""
     scan: Scan | None = field(default=None, repr=False)
     """The CT, on the same grid, if there is one."""
     renal_ras: np.ndarray | None = None
@@ -43,6 +44,8 @@ class AortaResult:
     warnings: tuple[str, ...] = ()
     automatic: bool = False
     """The network drew the labels."""
+    anatomy: Anatomy | None = None
+    """What the networks read from the scan besides the outline."""
 
     @cached_property
     def mask(self) -> sitk.Image:
@@ -54,7 +57,7 @@ class AortaResult:
         from shapeseg.aorta.trace import trace
 
         doubts = [warning for warning in self.warnings if not warning.startswith(_MASK_ALONE)]
-        return trace(self.labels, self.scan.volume if self.scan else None, doubts)
+        return trace(self.labels, self.scan.volume if self.scan else None, doubts, self.anatomy)
 
 
 class AortaMeasurements(dict[str, Any]):
@@ -84,7 +87,8 @@ def segment_aorta(
     from shapeseg.aorta.segment import segment
 
     found = segment(scan.volume, model=Path(model) if model else None, device=device, progress=progress)
-    return AortaResult(found.labels, scan, found.renal_ras, (*scan.warnings, *found.warnings), automatic=True)
+    warnings = (*scan.warnings, *found.warnings)
+    return AortaResult(found.labels, scan, found.renal_ras, warnings, automatic=True, anatomy=found.anatomy)
 
 
 def adopt_mask(mask: ImageSource, scan: ImageSource | Scan) -> AortaResult:
