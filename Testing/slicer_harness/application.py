@@ -13,7 +13,7 @@ import slicer
 import vtk
 from PySide6 import QtCore, QtWidgets
 
-from slicer_harness import scripted, widgets
+from slicer_harness import hierarchy, scripted, widgets
 from slicer_harness.pythonqt import QtClass, QtObject, qt_member
 
 LOGICS = {
@@ -34,22 +34,6 @@ def offer_module(name, **members):
     module = sys.modules[name] = ModuleType(name)
     vars(module).update(members)
     return module
-
-
-@vtk.calldata_type(vtk.VTK_OBJECT)
-def add_hierarchy_item(scene, _event, node):
-    """This and the next are the work of the application's subject hierarchy plugins."""
-    if node.IsA("vtkMRMLDisplayableNode") and not (node.GetHideFromEditors() or scene.IsImporting()):
-        hierarchy = scene.GetSubjectHierarchyNode()
-        hierarchy.CreateItem(hierarchy.GetSceneItemID(), node)
-
-
-@vtk.calldata_type(vtk.VTK_OBJECT)
-def remove_hierarchy_item(scene, _event, node):
-    if not (scene.IsClosing() or scene.IsImporting()) and (
-        item := scene.GetSubjectHierarchyNode().GetItemByDataNode(node)
-    ):
-        scene.GetSubjectHierarchyNode().RemoveItem(item, False, False)
 
 
 class Application:
@@ -98,8 +82,7 @@ class Application:
         self.bundles.SetMRMLScene(self.scene)
         self.bundles.GetCacheManager().SetRemoteCacheDirectory(tempfile.mkdtemp(dir=self.folder.name))
         self.bundles.AddDataIOToScene()
-        self.scene.AddObserver(self.scene.NodeAddedEvent, add_hierarchy_item)
-        self.scene.AddObserver(self.scene.NodeAboutToBeRemovedEvent, remove_hierarchy_item)
+        hierarchy.follow(self.scene)
         slicer.modules = SimpleNamespace()
         for name, kind in LOGICS.items():
             logic = kind()

@@ -6,7 +6,6 @@ import vtk
 from scipy.spatial.transform import Rotation
 
 from slicer_harness import app
-from slicer_harness.views import close_views
 
 
 def open_panel(module):
@@ -73,8 +72,6 @@ def erase_the_top(segmentation):
 
 def save_and_reopen(folder):
     """As after a restart of Slicer: no module has its panel until the scene asks for it."""
-    # Without the application, a slice view that is open while any scene with a model loads never returns.
-    close_views()
     bundle = str(folder / "scene.mrb")
     assert app.scene.WriteToMRB(bundle)
     app.qt.processEvents()
