@@ -13,7 +13,7 @@ SLICER = ["slicer", "qt", "ctk", "PySide6", "shapeseg_slicer", "AortaMALib", "Ch
 TORCH = ["torch", "torch_geometric", "safetensors"]
 FILES = ["shapeseg.io", "shapeseg.jobs", "shapeseg.report", "SimpleITK", "pydicom"]
 FORBIDDEN = {
-    "shapeseg": [*SLICER, "shapeseg_training"],
+    "shapeseg": [*SLICER, "shapeseg_training", "torch_geometric"],
     "shapeseg/aorta": ["shapeseg.chest", *FILES],
     "shapeseg/chest": ["shapeseg.aorta", *FILES],
     "shapeseg/io": ["shapeseg.jobs", "shapeseg.report", *TORCH],

@@ -70,6 +70,8 @@ PAPER = [f"--preset paper --scale small {more}" for more in ("--points pointnet"
 @pytest.mark.parametrize("options", ["", *PAPER, "--preset lr-aspp --scale small", "--preset nnunet --scale small"])
 def test_the_loss_falls_and_the_model_outlines_a_film(folder, tmp_path, options):
     task = make_task(folder, "--validation-fraction=0", *options.split())
+    libraries = {type(module).__module__.partition(".")[0] for module in task.network.modules()}
+    assert ("torch_geometric" in libraries) == ("paper" in options)
     batch = task.batch(np.random.default_rng(0))
     task.batch, task.overlays = lambda rng: batch, list
     before = task.loss(batch).item()

@@ -3,7 +3,8 @@
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
-from torch_geometric.nn import PointNetConv, PointTransformerConv
+
+from shapeseg.chest.point_layers import PointNetConv, PointTransformerConv
 
 CLOUD_SIZE = 5
 
@@ -45,16 +46,13 @@ def shared_head(*widths: int) -> nn.Sequential:
 
 
 def _point_transformer(width: int) -> nn.Module:
-    return PointTransformerConv(
-        width, width, perceptron(2, width // 4, width), perceptron(width, width // 4, width), add_self_loops=False
-    )
+    return PointTransformerConv(width, perceptron(2, width // 4, width), perceptron(width, width // 4, width))
 
 
 def _pointnet(width: int) -> nn.Module:
-    return PointNetConv(perceptron(width + 2, width // 2, width), add_self_loops=False)
+    return PointNetConv(perceptron(width + 2, width // 2, width))
 
 
-# Vector attention among a point's neighbours, or the maximum over them.
 POINT_LAYERS = {"transformer": _point_transformer, "pointnet": _pointnet}
 
 
@@ -85,8 +83,7 @@ class _Block(nn.Module):
         self.mix = nn.Sequential(nn.LayerNorm(width), perceptron(width, width, width))
 
     def forward(self, features: Tensor, positions: Tensor, neighbours: Tensor, every: int) -> Tensor:
-        sources, normed = neighbours[::every], self.norm(features)
-        targets = torch.arange(len(sources), device=sources.device)[:, None].expand_as(sources)
-        edges = torch.stack([sources.flatten(), targets.flatten()])
-        features = features[::every] + self.attention((normed, normed[::every]), (positions, positions[::every]), edges)
+        normed = self.norm(features)
+        gathered = self.attention((normed, normed[::every]), (positions, positions[::every]), neighbours[::every])
+        features = features[::every] + gathered
         return features + self.mix(features)

@@ -10,12 +10,14 @@ import torch
 from shapeseg.chest.doubts import MAYBE_MIRRORED_PROBABILITY, SURE_CHEST_PROBABILITY
 from shapeseg.chest.film import Pose
 from shapeseg.chest.network import PRESETS, ChestNetwork, load_network
+from shapeseg.chest.paper import PaperRegressor
 from shapeseg.errors import ShapeSegError
 from shapeseg.model_file import shipped_model
 from shapeseg.tensors import to_tensor
 from shapeseg_training.chest.baselines.model import Baseline
 from shapeseg_training.chest.baselines.task import PixelTask
 from shapeseg_training.chest.examples import Example
+from shapeseg_training.chest.graph_layers import use_graph_layers
 from shapeseg_training.chest.pretrained import load_imagenet
 from shapeseg_training.chest.task import ChestTask, Settings
 
@@ -43,7 +45,7 @@ def new_task(
         architecture = {**architecture, "shapes": sum(bool(example.known.all()) for example in films.training)}
         if architecture["shapes"] < 2:
             raise ShapeSegError("The shape head needs at least two training films with all five structures.")
-    model = ChestNetwork(**architecture)
+    model = _trainable(ChestNetwork(**architecture))
     load_imagenet(model, imagenet)
     if not settings.train_survey:
         model.survey = load_network(shipped_model("chest")).survey
@@ -66,4 +68,11 @@ def fine_tuning_task(model: ChestNetwork, films: Films, settings: Settings, devi
     ]
     train_survey = settings.train_survey or bool(np.mean(doubted) > MAX_DOUBTED_SHARE)
     settings = replace(settings, train_survey=train_survey, fine_tuning=True)
+    model = _trainable(model)
     return ChestTask(model, films.training, films.not_chests, films.validation, settings, device, films.learnt)
+
+
+def _trainable(model: ChestNetwork) -> ChestNetwork:
+    if isinstance(model.regressor, PaperRegressor):
+        use_graph_layers(model.regressor.transformer)
+    return model
