@@ -30,8 +30,7 @@ _HEADLINES = {
 
 def main(argv: Sequence[str] | None = None) -> int:
     arguments = _parse(sys.argv[1:] if argv is None else argv)
-    if isinstance(sys.stdout, TextIOWrapper):
-        sys.stdout.reconfigure(errors="backslashreplace", line_buffering=True)
+    print_any_name()
     # Collecting garbage while torch loads, and again at exit, would take a tenth of the run.
     gc.set_threshold(50_000)
     atexit.register(gc.freeze)
@@ -43,6 +42,12 @@ def main(argv: Sequence[str] | None = None) -> int:
         print(f"shapeseg: {one_line(error) if isinstance(error, Exception) else 'Cancelled.'}", file=sys.stderr)
         return 1
     return 0
+
+
+def print_any_name() -> None:
+    """Output that goes to a file or a pipe has, on Windows, a code page that lacks most letters."""
+    if isinstance(sys.stdout, TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace", line_buffering=True)
 
 
 def _parse(argv: Sequence[str]) -> argparse.Namespace:

@@ -7,14 +7,15 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 import torch
-from safetensors import SafetensorError, safe_open
-from safetensors.torch import save
+from safetensors import SafetensorError
+from safetensors.torch import load, save
 
 from shapeseg.errors import ShapeSegError
 from shapeseg.tensors import to_array
 
 FORMAT_VERSION = 1
 _CHECKSUM = "crc32"
+_LENGTH_BYTES = 8
 Network = TypeVar("Network", bound=torch.nn.Module)
 
 
@@ -32,10 +33,11 @@ def write_tensors(path: Path, tensors: dict[str, torch.Tensor], header: dict[str
 
 
 def read_tensors(path: Path) -> tuple[dict[str, torch.Tensor], dict[str, Any]]:
-    with safe_open(path, framework="pt") as file:
-        header = {key: json.loads(text) for key, text in (file.metadata() or {}).items()}
-        # Copies, since these map the file, which a later save replaces.
-        tensors = {name: file.get_tensor(name).clone() for name in file.keys()}  # noqa: SIM118
+    # safetensors' own reader refuses a name that is not UTF-8, and gives no metadata for bytes.
+    content = path.read_bytes()
+    tensors = dict(sorted(load(content).items()))
+    index = json.loads(content[_LENGTH_BYTES : _LENGTH_BYTES + int.from_bytes(content[:_LENGTH_BYTES], "little")])
+    header = {key: json.loads(text) for key, text in (index.get("__metadata__") or {}).items()}
     # Files of the first release have none.
     if header.pop(_CHECKSUM, None) not in (None, _checksum(tensors)):
         raise SafetensorError("the tensors fail their checksum")

@@ -1,4 +1,3 @@
-import signal
 import subprocess
 import sys
 from pathlib import Path
@@ -67,9 +66,9 @@ def test_a_kill_leaves_earlier_results_whole_and_the_next_run_tidies_up(results)
 import os, pathlib, shapeseg.io.folder
 with shapeseg.io.folder.staged(pathlib.Path({str(results)!r})) as scratch:
     (scratch / "a.stl").write_text("half")
-    os.kill(os.getpid(), {signal.SIGKILL})
+    os._exit(9)
 """
-    assert subprocess.run([sys.executable, "-c", script]).returncode == -signal.SIGKILL
+    assert subprocess.run([sys.executable, "-c", script]).returncode == 9
     assert contents(results) == EARLIER
     rerun(results)
     assert all(path.is_file() for path in results.iterdir())

@@ -252,6 +252,6 @@ def test_nifti_is_read_whether_or_not_its_name_says_that_it_is_packed(tmp_path, 
 
 
 def test_a_scan_that_would_outgrow_the_memory_is_refused_from_its_header(tmp_path, monkeypatch):
-    monkeypatch.setattr(os, "sysconf", {"SC_PHYS_PAGES": 2**21, "SC_PAGE_SIZE": 4096}.get)
+    monkeypatch.setattr(os, "sysconf", {"SC_PHYS_PAGES": 2**21, "SC_PAGE_SIZE": 4096}.get, raising=False)
     with pytest.raises(ShapeSegError, match=r"needs over 9\.4 GB of memory and this computer has 8\.6"):
         read_scan(patched_nifti(tmp_path, (42, "<3h", 1024, 1024, 3000)))

@@ -10,6 +10,7 @@ from typing import Any
 
 import torch
 
+from shapeseg.cli import print_any_name
 from shapeseg.devices import with_cpu_fallback
 from shapeseg.errors import ShapeSegError
 from shapeseg.model_file import shipped_model
@@ -30,6 +31,7 @@ OUT_OF_MEMORY = (
 
 def main(argv: list[str] | None = None) -> int:
     arguments = _parser().parse_args(argv)
+    print_any_name()
     try:
         if started_with_others() and arguments.run is not _train:
             raise ShapeSegError("Only training is shared between processes; run this command without torchrun.")

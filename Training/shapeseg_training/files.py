@@ -25,4 +25,4 @@ def write_csv(path: Path, rows: Sequence[Mapping[str, float | str]]) -> None:
         writer.writerow(
             {name: value if isinstance(value, int | str) else f"{value:.6g}" for name, value in row.items()}
         )
-    write_whole(path, text.getvalue().encode())
+    write_whole(path, text.getvalue().encode(errors="backslashreplace"))

@@ -4,11 +4,10 @@ from hashlib import sha256
 from pathlib import Path
 
 import numpy as np
-import SimpleITK as sitk
 
 from shapeseg.io.case_table import with_case
 from shapeseg.io.folder import staged
-from shapeseg.io.itk import to_image
+from shapeseg.io.itk import to_image, write_image
 from shapeseg.volume import Volume
 
 TABLE = "scans.csv"
@@ -34,6 +33,6 @@ def export_scan(
 def _write(path: Path, volume: Volume) -> None:
     """As NRRD, since NIfTI would square up the axes of a tilted scan."""
     try:
-        sitk.WriteImage(to_image(volume), path, useCompression=True, compressionLevel=1)
+        write_image(path, to_image(volume), compress=True)
     except RuntimeError as error:
         raise OSError("the disk may be full") from error

@@ -12,6 +12,7 @@ from pydicom.uid import UID, ImplicitVRLittleEndian
 
 from shapeseg.errors import ShapeSegError
 from shapeseg.io.dicom_frames import read_dataset
+from shapeseg.io.itk import read_image
 from shapeseg.io.limits import cut_short
 
 _LAYOUT = ("Rows", "Columns", "NumberOfFrames", "BitsAllocated", "BitsStored", "PixelRepresentation")
@@ -63,4 +64,4 @@ def _decode(dataset: Dataset, syntax: UID) -> np.ndarray:
     with TemporaryDirectory() as folder:
         path = Path(folder, "pixels.dcm")
         bare.save_as(path, write_like_original=False)
-        return sitk.GetArrayFromImage(sitk.ReadImage(str(path), imageIO="GDCMImageIO"))
+        return sitk.GetArrayFromImage(read_image(path, "GDCMImageIO"))

@@ -1,10 +1,13 @@
-"""Between SimpleITK images, which are in LPS, and volumes, which are in RAS."""
+"""Between SimpleITK images, which are in LPS, and volumes, which are in RAS; and ITK's only way to a file."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 import numpy as np
 import SimpleITK as sitk
 
+from shapeseg.io.file_names import name_for_itk
 from shapeseg.io.limits import check_shape
 from shapeseg.volume import Volume
 
@@ -25,13 +28,29 @@ def view_pixels(image: sitk.Image) -> np.ndarray:
     return np.asarray(_Pixels(image))
 
 
-def read_information(path: Path, image_io: str) -> sitk.ImageFileReader:
-    """A reader that has seen the header alone."""
-    reader = sitk.ImageFileReader()
-    reader.SetImageIO(image_io)
-    reader.SetFileName(str(path))
-    reader.ReadImageInformation()
-    return reader
+@contextmanager
+def image_reader(path: Path, image_io: str = "") -> Iterator[sitk.ImageFileReader]:
+    """A reader that has seen the header alone. It can read the pixels until the block ends."""
+    with name_for_itk(path) as name:
+        reader = sitk.ImageFileReader()
+        reader.SetImageIO(image_io)
+        reader.SetFileName(name)
+        reader.ReadImageInformation()
+        yield reader
+
+
+def read_image(path: Path, image_io: str = "") -> sitk.Image:
+    with image_reader(path, image_io) as reader:
+        return reader.Execute()
+
+
+def write_image(path: Path, image: sitk.Image, *, compress: bool = False) -> None:
+    with name_for_itk(path) as name:
+        writer = sitk.ImageFileWriter()
+        writer.SetFileName(name)
+        writer.SetUseCompression(compress)
+        writer.SetCompressionLevel(1)
+        writer.Execute(image)
 
 
 def ijk_to_ras_of(image: sitk.Image | sitk.ImageFileReader) -> np.ndarray:

@@ -10,7 +10,7 @@ from tempfile import TemporaryDirectory
 import numpy as np
 
 from shapeseg.errors import ShapeSegError
-from shapeseg.io.itk import ijk_to_ras_of, read_information
+from shapeseg.io.itk import ijk_to_ras_of, image_reader
 from shapeseg.io.limits import check_grid, check_shape, check_spacing
 from shapeseg.io.voxel_stream import inflated, read_voxels
 from shapeseg.volume import Volume
@@ -84,4 +84,5 @@ def _place(header: np.void, raw: bytes, subject: str) -> np.ndarray:
     # ITK would take the file's name for proof of whether it is packed.
     with TemporaryDirectory() as folder:
         (path := Path(folder, "header.nii")).write_bytes(raw + bytes(4))
-        return ijk_to_ras_of(read_information(path, "NiftiImageIO"))
+        with image_reader(path, "NiftiImageIO") as reader:
+            return ijk_to_ras_of(reader)

@@ -9,7 +9,7 @@ import SimpleITK as sitk
 
 from shapeseg.chest.film import Film, check_size, make_film, volume_refusal
 from shapeseg.errors import ShapeSegError
-from shapeseg.io.itk import LPS_TO_RAS, view_pixels
+from shapeseg.io.itk import LPS_TO_RAS, image_reader, read_image, view_pixels
 from shapeseg.io.radiograph import tiff_orientation
 from shapeseg.io.radiograph_header import TAGS, interpret
 from shapeseg.io.volume_file import reading
@@ -31,8 +31,7 @@ def film_from_image(image: sitk.Image) -> Film:
 
 def read_slice(path: Path) -> Film:
     """A NIfTI, NRRD or MetaImage file that holds one slice. A volume is refused from its header."""
-    with reading(path):
-        reader = _opened(path)
+    with reading(path), image_reader(path) as reader:
         check_size(*(reader.GetSize()[axis] for axis in _plane(reader)))
         # ITK fills what is missing from a NIfTI file that was cut short.
         if ".nii" in path.name.lower():
@@ -42,26 +41,21 @@ def read_slice(path: Path) -> Film:
 
 def read_pixels(path: Path, image_io: str) -> np.ndarray:
     with reading(path):
-        return sitk.GetArrayFromImage(sitk.ReadImage(str(path), imageIO=image_io)).squeeze()
+        return sitk.GetArrayFromImage(read_image(path, image_io)).squeeze()
 
 
 def placed_as_in_slicer(film: Film, path: Path) -> Film:
     """The film where Slicer would put its file. One that Slicer can't open stays as it is."""
-    try:
-        ijk_to_ras = _placement(_opened(path))
-    except (RuntimeError, ShapeSegError):
-        return film
+    with reading(path):
+        try:
+            with image_reader(path) as reader:
+                ijk_to_ras = _placement(reader)
+        except (RuntimeError, ShapeSegError):
+            return film
     flips = np.eye(4)
     for axis in _FLIPPED_BY_ITK.get(tiff_orientation(path), ()):
         flips[axis, [axis, 3]] = -1, film.pixels.shape[1 - axis] - 1
     return replace(film, ijk_to_ras=ijk_to_ras @ flips)
-
-
-def _opened(path: Path) -> sitk.ImageFileReader:
-    reader = sitk.ImageFileReader()
-    reader.SetFileName(str(path))
-    reader.ReadImageInformation()
-    return reader
 
 
 def _plane(image: sitk.Image | sitk.ImageFileReader) -> list[int]:

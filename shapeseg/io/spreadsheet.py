@@ -1,15 +1,17 @@
 """Reading a CSV table that may have been through a spreadsheet."""
 
+import codecs
 import csv
 from collections.abc import Callable
 from pathlib import Path
 
 from shapeseg.errors import ShapeSegError
+from shapeseg.io.file_names import decoded
 
 
 def read_table(path: Path) -> list[dict[str, str]]:
     """Rows by lower-case column name, also after a spreadsheet has saved them with semicolons or a BOM."""
-    lines = path.read_text(encoding="utf-8-sig", errors="replace").splitlines() or [""]
+    lines = decoded(path.read_bytes().removeprefix(codecs.BOM_UTF8)).splitlines() or [""]
     rows = csv.DictReader([lines[0].lower(), *lines[1:]], delimiter=max(",;\t", key=lines[0].count), restval="")
     return [{key.strip(): text.strip() for key, text in row.items() if key} for row in rows if any(row.values())]
 

@@ -9,7 +9,8 @@ from typing import NamedTuple
 import SimpleITK as sitk
 
 from shapeseg.errors import ShapeSegError
-from shapeseg.io.itk import ijk_to_ras_of, read_information, view_pixels
+from shapeseg.io.file_names import decoded
+from shapeseg.io.itk import ijk_to_ras_of, image_reader, view_pixels
 from shapeseg.io.limits import check_grid, check_shape
 from shapeseg.io.voxel_stream import inflated, read_voxels
 from shapeseg.volume import Volume
@@ -30,7 +31,7 @@ def read_with_text_header(path: Path, *, layered: bool = False) -> tuple[Volume,
     with ExitStack() as files:
         file = files.enter_context(path.open("rb"))
         fields = _read_fields(file, ":" if is_nrrd else "=")
-        reader = read_information(path, "NrrdImageIO" if is_nrrd else "MetaImageIO")
+        reader = files.enter_context(image_reader(path, "NrrdImageIO" if is_nrrd else "MetaImageIO"))
         layers = reader.GetNumberOfComponents()
         check_shape(reader.GetSize(), 1 if layered else layers, subject)
         storage = (_nrrd_storage if is_nrrd else _meta_storage)(fields, subject)
@@ -53,7 +54,7 @@ def _read_fields(file: BufferedReader, separator: str) -> dict[str, str]:
     """Leaves the file at its first voxel."""
     fields: dict[str, str] = {}
     for _ in range(_MAX_HEADER_LINES):
-        line = file.readline(_MAX_LINE_BYTES).decode(errors="surrogateescape")
+        line = decoded(file.readline(_MAX_LINE_BYTES))
         key, _, value = line.partition(separator)
         fields[key.replace(" ", "").lower()] = value.strip()
         if not line or "elementdatafile" in fields or (separator == ":" and not line.strip()):

@@ -53,7 +53,7 @@ def labelled_examples(
     examples = [example for example in read if example]
     familiar = {example.patient for example in examples if example.checksum in learnt}
     labelled = {example.patient for example in examples if example.known.any()}
-    patients = sorted(labelled, key=lambda name: (name in familiar, zlib.crc32(name.encode())))
+    patients = sorted(labelled, key=lambda name: (name in familiar, zlib.crc32(name.encode(errors="surrogateescape"))))
     if len(patients) < 2:
         films = "films with all five structures" if complete_only else "labelled films"
         raise ShapeSegError(f"'{folder}' needs {films} of at least two patients, to train and to validate on.")

@@ -3,7 +3,7 @@
 from pathlib import Path
 
 from safetensors import SafetensorError
-from safetensors.torch import load_file
+from safetensors.torch import load
 from torch import nn
 
 from shapeseg.chest.backbone import CutResNet
@@ -22,7 +22,7 @@ def load_imagenet(network: nn.Module, path: Path | None) -> None:
 
         path = Path(hf_hub_download(HUB_MODEL, "model.safetensors"))
     try:
-        weights = load_file(path)
+        weights = load(path.read_bytes())
         grey = weights["conv1.weight"].sum(dim=1, keepdim=True)
         for backbone in backbones:
             channels = backbone.conv1.in_channels

@@ -1,5 +1,6 @@
 """Keuth and Heinrich's table and occlusion study, on the films that have all five structures."""
 
+import os
 import zlib
 from dataclasses import asdict, replace
 from functools import cache, partial
@@ -50,7 +51,7 @@ def reproduce_table(
     """Whatever is finished in `output` is kept. The report is written again after each seed."""
     device, labelled = pick_device(device_name), (data / "train" / "images").is_dir()
     paths = [path for part in ("train", "test") for path in pictures_in(data / part / "images")] if labelled else []
-    films = zlib.crc32("/".join(path.name for path in paths).encode()) if labelled else "JSRT"
+    films = zlib.crc32(b"/".join(os.fsencode(path.name) for path in paths)) if labelled else "JSRT"
     with RunFolder(output).claimed({"table": "chest", **asdict(scale), "films": films}):
         if not labelled:
             remembered(output / "jsrt" / "split.json", lambda: _converted(data, output / "jsrt"))

@@ -33,7 +33,7 @@ def readings(case: Case, reference: Reference, result: ChestResult) -> Figures:
 def blank_square(pixels: np.ndarray, fraction: float, name: str) -> np.ndarray:
     """A black square of that fraction of the film's side, at a place that depends only on the film's name."""
     side = round(fraction * min(pixels.shape))
-    place = np.random.default_rng(zlib.crc32(name.encode())).random(2)
+    place = np.random.default_rng(zlib.crc32(name.encode(errors="surrogateescape"))).random(2)
     top, left = (place * (np.array(pixels.shape) - side)).astype(int)
     blanked = pixels.copy()
     blanked[top : top + side, left : left + side] = 0
