@@ -1,63 +1,99 @@
-"""Iliacs with five labels, with loops and with aneurysms."""
+"""Joining and naming what the outliner marks, and doubting it, on made-up outputs with 2 mm voxels."""
 
 import numpy as np
 import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from scipy import ndimage
 
-from shapeseg.aorta.measure import measure
-from shapeseg.aorta.sheet import Landmarks
-from shapeseg.aorta.trace import trace
+from shapeseg.aorta.calibration import Calibration
+from shapeseg.aorta.confidence import unsure_labels, unsure_places_ras
+from shapeseg.aorta.iliacs import name_parts
+from shapeseg.aorta.labels import AORTA, LEFT_EXTERNAL_ILIAC, LEFT_ILIAC, RIGHT_EXTERNAL_ILIAC, RIGHT_ILIAC
 from shapeseg.volume import Volume
-from sick_shapes import forked, iliac_aneurysm, limb, winding_iliac
 
-RIGHT, LEFT = limb(1, common_mm=55), limb(-1, 5, common_mm=40)
-
-
-@pytest.fixture(scope="module")
-def mask():
-    return forked(RIGHT, LEFT, bottom_s=-80)
+K, J, I = np.indices((90, 30, 60))  # noqa: E741
+FORK, INTERNAL = 60, 35
+TWO_MM = np.diag([2.0, 2, 2, 1])
 
 
-def assert_true_to(sheet, side, artery):
-    for name, true in artery.truth.items():
-        assert sheet[f"{side}_iliac_{name}"].value == pytest.approx(true, abs=1 if "diameter" in name else 3), name
+def outputs():
+    """An aorta and two straight iliacs: the vessel's logits, the parts, and the external iliacs' logits."""
+    spread = 3 + 0.3 * (FORK - K)
+    depth = np.where(K >= FORK, 6 - np.hypot(J - 15, I - 30), 2.6 - np.hypot(J - 15, np.abs(I - 30) - spread))
+    parts = np.where(K >= FORK, AORTA, np.where(I > 30, RIGHT_ILIAC, LEFT_ILIAC)).astype(np.uint8)
+    return (10 * depth).clip(-12, 12), parts, (INTERNAL - 0.5 - K).astype(float)
 
 
-def test_the_common_iliac_ends_where_the_label_changes_though_the_scan_cuts_the_external(mask):
-    sheet = measure(trace(mask))
-    assert_true_to(sheet, "right", RIGHT)
-    assert_true_to(sheet, "left", LEFT)
-    assert np.linalg.norm(sheet.vessels.right_iliac.points_ras[-1] - RIGHT.at(55)) < 1.5
-    assert sheet.vessels.branches["Left external iliac"].points_ras[-1, 2] == pytest.approx(-80, abs=3)
+def named(logits, parts, external):
+    pieces, _ = ndimage.label(logits > 0)
+    return name_parts(logits, parts, external, pieces == pieces[-1, 15, 30])
 
 
-def test_a_placed_end_may_lie_in_the_external_iliac(mask):
-    sheet = measure(trace(mask), Landmarks(right_iliac_end_ras=RIGHT.at(75)))
-    assert sheet["right_iliac_length_mm"].value == pytest.approx(75, abs=2)
+def side(labels, common):
+    return np.isin(labels, (common, common + 2))
 
 
-def test_a_longer_external_iliac_beyond_a_wide_gap_does_not_hide_the_common_one():
-    short = limb(1, common_mm=30)
-    mask = forked(short, LEFT)
-    heights_mm = mask.to_ras(np.outer(np.arange(len(mask.voxels)), [0, 0, 1]))[:, 2, None, None]
-    mask.voxels[(mask.voxels == 4) & (heights_mm > -50)] = 0
-    assert_true_to(measure(trace(mask)), "right", short)
+def test_each_part_gets_its_name_and_none_is_doubted():
+    logits, parts, external = outputs()
+    found = named(logits, parts, external)
+    expected = (logits > 0) * (parts + 2 * (K < INTERNAL))
+    assert np.mean(found.labels[logits > 0] == expected[logits > 0]) > 0.99
+    assert unsure_labels(found, logits, 0, Calibration()) == []
+    assert unsure_places_ras(Volume(found.labels, TWO_MM), logits, logits, Calibration()) == []
 
 
-def test_calcium_in_an_external_iliac_is_not_counted(mask):
-    def calcium_mm3(plaque_ras):
-        voxels = np.where(mask.voxels, 40, -80)
-        i, j, k = mask.to_ijk(plaque_ras + np.array([0, 5, 0])).round().astype(int)
-        voxels[k, j : j + 2, i : i + 2] = 500
-        return measure(trace(mask, Volume(voxels, mask.ijk_to_ras)))["calcium_volume_mm3"].value
+@settings(max_examples=10, deadline=None, derandomize=True)
+@given(st.integers(8, 50), st.integers(2, 6), st.sampled_from(["faint", "other side", "aorta"]))
+def test_a_faint_or_misnamed_stretch_leaves_one_connected_artery(start, length, fault):
+    logits, parts, external = outputs()
+    right = (logits > 0) & (parts == RIGHT_ILIAC)
+    stretch = (start <= K) & (start + length > K) & (parts == RIGHT_ILIAC)
+    if fault == "faint":
+        logits[stretch & right] = -2
+    else:
+        parts[stretch] = LEFT_ILIAC if fault == "other side" else AORTA
+    labels = named(logits, parts, external).labels
+    assert ndimage.label(side(labels, RIGHT_ILIAC), np.ones((3, 3, 3)))[1] == 1
+    assert side(labels, RIGHT_ILIAC)[right & ~stretch].all()
+    assert not np.isin(labels[right], (AORTA, LEFT_ILIAC, LEFT_EXTERNAL_ILIAC)).any()
 
-    assert (calcium_mm3(RIGHT.at(45)), calcium_mm3(RIGHT.at(65))) == (8, 0)
+
+def test_bowel_that_is_named_an_iliac_is_left_out():
+    logits, parts, external = outputs()
+    bowel = np.sqrt((K - 45) ** 2 + (J - 26) ** 2 + (I - 52) ** 2) < 5
+    logits[bowel] = 10
+    assert not named(logits, parts, external).labels[bowel].any()
 
 
-@pytest.mark.parametrize("seed", range(3))
-@pytest.mark.parametrize("make", [winding_iliac, iliac_aneurysm])
-def test_a_sick_iliac_is_followed_to_its_end(make, seed):
-    right, mask = make(seed)
-    sheet = measure(trace(mask))
-    assert_true_to(sheet, "right", right)
-    assert sheet["left_iliac_max_diameter_mm"].value == pytest.approx(12, abs=1)
-    assert np.linalg.norm(sheet.vessels.branches["Right external iliac"].points_ras[-1] - right.points_ras[-1]) < 9
+def test_a_speckled_vote_still_gives_one_cut_between_common_and_external():
+    logits, parts, external = outputs()
+    labels = named(logits, parts, external + np.random.default_rng(0).normal(0, 6, K.shape)).labels
+    for label in (RIGHT_ILIAC, RIGHT_EXTERNAL_ILIAC):
+        assert ndimage.label(labels == label, np.ones((3, 3, 3)))[1] == 1
+    assert K[labels == RIGHT_ILIAC].min() == pytest.approx(INTERNAL, abs=3)
+
+
+@pytest.mark.parametrize("fault", ["lost", "faint", "bridged"])
+def test_a_common_iliac_that_is_lost_faint_or_mostly_guessed_is_unsure(fault):
+    logits, parts, external = outputs()
+    right = parts == RIGHT_ILIAC
+    if fault == "lost":
+        logits[right & (K < 45)] = -12
+    elif fault == "faint":
+        logits[right & (K >= INTERNAL)] /= 12
+    else:
+        logits[right & (logits > 0) & (K > 42) & (K < 52)] = -2
+    unsure = unsure_labels(named(logits, parts, external), logits, 0, Calibration())
+    assert RIGHT_ILIAC in unsure
+    assert not {AORTA, LEFT_ILIAC} & set(unsure)
+
+
+@pytest.mark.parametrize("logit", [-0.5, 0.5], ids=["left out", "taken in"])
+def test_a_mass_that_might_be_aorta_is_an_unsure_place(logit):
+    logits, parts, external = outputs()
+    located = logits.copy()
+    logits[(np.sqrt((K - 75) ** 2 + (J - 15) ** 2 + (I - 40) ** 2) < 6) & (logits <= 0)] = logit
+    labels = Volume(named(logits, parts, external).labels, TWO_MM)
+    ((*centre_ras, radius_mm),) = unsure_places_ras(labels, logits, located, Calibration())
+    assert np.linalg.norm(np.subtract(centre_ras, [80, 30, 150])) < radius_mm < 25

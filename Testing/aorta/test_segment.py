@@ -20,7 +20,7 @@ from shapeseg.model_file import shipped_model
 from shapeseg.progress import silent
 from shapeseg.tensors import to_array
 from shapeseg.volume import Volume
-from shapeseg_training.aorta.held_out_sacs import grow_sac
+from shapeseg_training.aorta.held_out_disease import grow_sac
 from shapeseg_training.metrics import dice
 
 RENAL_Z_MM = -762.2

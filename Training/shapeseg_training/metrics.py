@@ -24,7 +24,13 @@ def mask_scores(found: np.ndarray, true: np.ndarray, spacing_mm: np.ndarray) -> 
 
 def hausdorff_mm(found: np.ndarray, true: np.ndarray, spacing_mm: np.ndarray) -> tuple[float, float]:
     """The largest distance between the surfaces, and the 95th percentile of the distances both ways pooled."""
+    _, distances_mm = surface_errors(found, true, spacing_mm)
+    return float(distances_mm.max()), float(np.percentile(distances_mm, 95))
+
+
+def surface_errors(found: np.ndarray, true: np.ndarray, spacing_mm: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The voxels of both surfaces, and how many millimetres each lies from the other surface."""
     (box,) = ndimage.find_objects((found | true).view(np.uint8))
-    surfaces = [np.argwhere(mask[box] & ~ndimage.binary_erosion(mask[box])) * spacing_mm for mask in (found, true)]
-    distances = np.concatenate([spatial.KDTree(a).query(b)[0] for a, b in (surfaces, surfaces[::-1])])
-    return float(distances.max()), float(np.percentile(distances, 95))
+    surfaces = [np.argwhere(mask[box] & ~ndimage.binary_erosion(mask[box])) for mask in (found, true)]
+    apart_mm = [spatial.KDTree(a * spacing_mm).query(b * spacing_mm)[0] for a, b in (surfaces[::-1], surfaces)]
+    return np.concatenate(surfaces) + [side.start for side in box], np.concatenate(apart_mm)

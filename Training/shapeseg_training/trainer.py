@@ -14,6 +14,7 @@ import torch
 from PIL import Image
 from tqdm import tqdm
 
+from shapeseg.devices import has_native_bfloat16
 from shapeseg.errors import ShapeSegError
 from shapeseg_training.checkpoint import RunState, pack, unpack
 from shapeseg_training.optimisers import OPTIMISERS, Position
@@ -189,8 +190,7 @@ class _Run:
             return self.task.batch(rng)
 
     def _forward(self, batch: Any) -> torch.Tensor:
-        mixed = self._device.type == "cuda" and torch.cuda.is_bf16_supported()
-        with torch.autocast(self._device.type, dtype=torch.bfloat16, enabled=mixed):
+        with torch.autocast(self._device.type, dtype=torch.bfloat16, enabled=has_native_bfloat16(self._device)):
             return self._loss(batch)
 
     def _summary(self, stretch: _Stretch) -> dict[str, float]:

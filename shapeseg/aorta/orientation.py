@@ -8,19 +8,17 @@ from shapeseg.aorta.plausibility import AnatomyError
 from shapeseg.aorta.region import Prediction, locate
 from shapeseg.volume import Volume
 
-# What is swapped, the axis to flip, and the confidence from which that flip is not worth trying.
-FLIPS = (("front and back", 1, 14.0), ("head and feet", 0, 19.0))
-SURER_BY, CONVINCING = 1.2, 12.0
 ILIAC_BONUS, ILIAC_ML = 0.25, 8.0
 
 
 def check_orientation(upright: Volume, coarse: Prediction, model: AortaModel) -> None:
     """Left and right can't be told from the aorta, so a flipped scan is refused: turning it round would be a guess."""
-    as_stored = _confidence(coarse)
-    for swapped, axis, beyond_doubt in FLIPS:
+    as_stored, limits = _confidence(coarse), model.calibration
+    flips = ("front and back", 1, limits.sure_of_front), ("head and feet", 0, limits.sure_of_head)
+    for swapped, axis, beyond_doubt in flips:
         if as_stored < beyond_doubt:
             flipped = locate(Volume(np.flip(upright.voxels, axis), upright.ijk_to_ras), model)
-            if _confidence(flipped) > max(CONVINCING, SURER_BY * as_stored):
+            if _confidence(flipped) > max(limits.convincing_flip, limits.surer_by * as_stored):
                 raise AnatomyError(f"The scan's header seems to have {swapped} swapped; export it again from DICOM.")
 
 

@@ -3,15 +3,11 @@
 import numpy as np
 from scipy import ndimage
 
-from shapeseg.aorta.grid import resample
 from shapeseg.aorta.model import VESSEL
 from shapeseg.aorta.region import Prediction
-from shapeseg.aorta.wall import without_holes
 from shapeseg.errors import ShapeSegError
-from shapeseg.tensors import to_array
 from shapeseg.volume import Volume
 
-SURE_LOGIT, SURE_ILIAC_LOGIT = 4.0, 5.5
 MIN_PIECE_ML = 3.0
 MIN_LOCATED_SHARE = 0.3  # of a piece: the two networks share no weights, so they seldom make the same mistake
 DOUBTFUL_AGREEMENT, REFUSED_AGREEMENT = 0.75, 0.4
@@ -26,31 +22,27 @@ class NoAortaError(AnatomyError):
         super().__init__("No aorta was found in this scan; it must show the chest or the abdomen.")
 
 
-def found_vessel(coarse: Prediction) -> Volume:
+def found_vessel(coarse: Prediction, sure_logit: float) -> Volume:
     """The pieces of the locator's mask that it is sure of."""
     logits = coarse.outputs[VESSEL]
     pieces, _ = ndimage.label(logits > 0, np.ones((3, 3, 3)))
-    found = np.isin(pieces, pieces[logits > SURE_LOGIT])
+    found = np.isin(pieces, pieces[logits > sure_logit])
     if not found.any():
         raise NoAortaError
     return Volume(found, coarse.grid.ijk_to_ras)
 
 
-def checked_vessel(fine: Prediction, found: Volume, iliac: np.ndarray) -> tuple[np.ndarray, tuple[str, ...]]:
-    """The outliner's mask without stray pieces or holes, and any doubts about it."""
-    logits = fine.channel(VESSEL)
-    located = to_array(resample(found, fine.grid)) > 0.5
+def checked_vessel(logits: Volume, located: np.ndarray) -> tuple[np.ndarray, tuple[str, ...]]:
+    """The pieces of the outliner's mask that the locator sees too, and any doubts about them."""
     pieces, count = ndimage.label(logits.voxels > 0)
     sizes = np.bincount(pieces.ravel())
     agreed = np.bincount(pieces[located], minlength=count + 1)
-    # The locator is too coarse for a root that only the top slices show, and for the far end of a thin iliac.
-    at_top = np.isin(np.arange(count + 1), pieces[-1]) & found.voxels[-1].any()
+    # The locator is too coarse for a root that only the top slices show.
+    at_top = np.isin(np.arange(count + 1), pieces[-1]) & located[-1].any()
     keep = (sizes * logits.voxel_mm3 / 1000 >= MIN_PIECE_ML) & (agreed > np.where(at_top, 0, MIN_LOCATED_SHARE * sizes))
     keep[0] = False
-    below_aorta = slice((keep[pieces] & ~iliac).any(axis=(1, 2)).argmax())
-    keep[pieces[below_aorta][(iliac & (logits.voxels > SURE_ILIAC_LOGIT))[below_aorta]]] = True
     agreement = 2 * agreed[keep].sum() / max(1, sizes[keep].sum() + located.sum())
     if agreement < REFUSED_AGREEMENT:
         raise NoAortaError
     doubt = "The model is unsure of this aorta; check the outline on every slice before using any value."
-    return without_holes(keep[pieces]), (doubt,) if agreement < DOUBTFUL_AGREEMENT else ()
+    return keep[pieces], (doubt,) if agreement < DOUBTFUL_AGREEMENT else ()

@@ -1,36 +1,59 @@
-"""The suggested renal level. It is the locator's, which sees the kidneys and so is misled less by a sac."""
+"""The suggested renal level. The locator, which sees the kidneys, finds it roughly, and the ostia's network exactly."""
 
 import numpy as np
 
-from shapeseg.aorta.model import PARTS, RENAL, RENAL_REACH_MM
+from shapeseg.aorta.model import PARTS, RENAL, RENAL_REACH_MM, AortaModel
+from shapeseg.aorta.ostia import read_heatmaps
 from shapeseg.aorta.region import Prediction
 from shapeseg.volume import Volume
 
-VOTES_WITHIN = 0.5  # of RENAL_REACH_MM
+VOTES_WITHIN, LAST_VOTES_WITHIN = 0.5, 0.8  # of RENAL_REACH_MM
 CLEARANCE_MM = 6.0  # from either end of the aorta
+OSTIA_ABOVE_MM = 45.0  # a scan that ends this far above the renal level may still show the coeliac trunk
 
 
-def renal_point(coarse: Prediction, found: Volume, mask: Volume) -> np.ndarray | None:
-    """The point on the axis of `mask` at that level, if the mask has the located aorta there."""
-    located_ras = _vote(coarse.channel(RENAL), found.voxels & (coarse.outputs[PARTS].argmax(axis=0) == 0))
-    if located_ras is None:
-        return None
-    points_ras = mask.to_ras(np.argwhere(mask.voxels)[:, ::-1])
-    level = np.abs(points_ras[:, 2] - located_ras[2]) <= mask.spacing_mm.max()
-    level &= np.linalg.norm(points_ras - located_ras, axis=1) < RENAL_REACH_MM / 2
-    return np.append(points_ras[level, :2].mean(axis=0), located_ras[2]) if level.any() else None
+def rough_renal_ras(coarse: Prediction, found: Volume) -> np.ndarray | None:
+    """Each slice near the renals says how far above them it lies; the level is the median of their votes.
 
-
-def _vote(heights: Volume, aorta: np.ndarray) -> np.ndarray | None:
-    """Each slice near the renals says how far above them it lies; the level is the median of their votes."""
+    The point lies on the aorta, or straight above or below its end.
+    """
+    heights, aorta = coarse.channel(RENAL), found.voxels & (coarse.outputs[PARTS].argmax(axis=0) == 0)
     slices = np.flatnonzero(aorta.any(axis=(1, 2)))
+    if not slices.size:
+        return None
     above = np.array([heights.voxels[k][aorta[k]].mean() for k in slices])
     votes = np.abs(above) < VOTES_WITHIN
     if not votes.any():
-        return None
-    slice_mm = heights.spacing_mm[2]
-    level = np.median(slices[votes] - above[votes] * RENAL_REACH_MM / slice_mm)
-    if (min(level - slices[0], slices[-1] - level) + 0.5) * slice_mm < CLEARANCE_MM:
-        return None
+        votes = np.abs(above) < LAST_VOTES_WITHIN
+    if votes.any():
+        level = np.median(slices[votes] - above[votes] * RENAL_REACH_MM / heights.spacing_mm[2])
+    else:
+        beyond = 2 * RENAL_REACH_MM / heights.spacing_mm[2]
+        level = slices[0] - beyond if above.mean() > 0 else slices[-1] + beyond
     j, i = np.argwhere(aorta[slices[np.abs(slices - level).argmin()]]).mean(axis=0)
     return heights.to_ras([i, j, level])
+
+
+def renal_landmarks(
+    scan: Volume, rough_ras: np.ndarray | None, mask: Volume, model: AortaModel
+) -> tuple[np.ndarray | None, dict[str, list[float]]]:
+    """The point on the axis of `mask` at the renal level, if that is in view, and the ostia that are seen."""
+    if rough_ras is None:
+        return None, {}
+    points_ras = mask.to_ras(np.argwhere(mask.voxels)[:, ::-1])
+    points_ras = points_ras[np.linalg.norm(points_ras[:, :2] - rough_ras[:2], axis=1) < RENAL_REACH_MM / 2]
+    if not len(points_ras) or np.abs(points_ras[:, 2] - rough_ras[2]).min() > OSTIA_ABOVE_MM:
+        return None, {}
+    level_mm, ostia_ras, clearance_mm = rough_ras[2], {}, CLEARANCE_MM
+    if model.ostia is not None:
+        heatmaps, calibration = read_heatmaps(scan, rough_ras, model), model.calibration
+        seen = {name: peak for name, peak in heatmaps.ostia.items() if peak.chance >= calibration.least_ostium_chance}
+        ostia_ras = {name: peak.point_ras.round(1).tolist() for name, peak in seen.items()}
+        if heatmaps.level.chance < calibration.least_level_chance:
+            return None, ostia_ras
+        level_mm, clearance_mm = heatmaps.level.point_ras[2], 0.0
+    above_mm = points_ras[:, 2] - level_mm
+    level = np.abs(above_mm) <= mask.spacing_mm.max()
+    if min(above_mm.max(), -above_mm.min()) < clearance_mm or not level.any():
+        return None, ostia_ras
+    return np.append(points_ras[level, :2].mean(axis=0), level_mm), ostia_ras

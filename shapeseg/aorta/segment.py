@@ -1,7 +1,6 @@
-"""From a CT to the labels of the aorta and the common iliacs on the scan's own grid."""
+"""From a CT to the labels of the aorta and the iliacs on the scan's own grid, and to its landmarks."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
+from dataclasses import replace
 from functools import lru_cache
 from pathlib import Path
 
@@ -9,24 +8,27 @@ import numpy as np
 import torch
 from scipy import ndimage
 
-from shapeseg.aorta import plausibility
+from shapeseg.aorta import confidence, plausibility
+from shapeseg.aorta.calibration import Calibration
 from shapeseg.aorta.grid import Grid, resample
-from shapeseg.aorta.labels import AORTA, Segmentation
-from shapeseg.aorta.model import PARTS, VESSEL, AortaModel
+from shapeseg.aorta.iliacs import name_parts
+from shapeseg.aorta.labels import AORTA, Anatomy, Segmentation
+from shapeseg.aorta.model import ASCENDING, EXTERNAL, PARTS, VESSEL, AortaModel
 from shapeseg.aorta.orientation import check_orientation
 from shapeseg.aorta.paper import PaperNetwork
 from shapeseg.aorta.region import OUTSIDE_LOGIT, Prediction, locate, outline
-from shapeseg.aorta.renal import renal_point
-from shapeseg.errors import ShapeSegError
+from shapeseg.aorta.renal import renal_landmarks, rough_renal_ras
+from shapeseg.aorta.wall import without_holes
+from shapeseg.devices import with_cpu_fallback
 from shapeseg.model_file import shipped_model
 from shapeseg.progress import Progress, silent
-from shapeseg.tensors import pick_device, to_array
+from shapeseg.tensors import to_array
 from shapeseg.volume import Volume
 
 STEP_SLICES = 64
-# Chosen on the validation patients.
 SMOOTHING_VOXELS, SMOOTHED_FROM_LOGIT = 0.7, -8.0
-AORTA_LEAN_LOGIT, ILIAC_LEAN_LOGIT = -0.5, 1.5
+LEAST_ROOT_ML = 2.0
+ABDOMEN_ABOVE_RENAL_MM, SHORTEST_INFRARENAL_MM = 50.0, 35.0
 EXPERIMENTAL = "This model is a research network whose diameters can be far off; check the outline on every slice."
 
 
@@ -34,32 +36,28 @@ def segment(
     scan: Volume, *, model: Path | None = None, device: str | None = None, progress: Progress = silent
 ) -> Segmentation:
     """`scan` holds finite Hounsfield units, in any orientation."""
-    with _within_memory():
-        return segment_with(_model(model, device), scan, progress)
+    found, notices = with_cpu_fallback(device, lambda place: segment_with(_model(model, place), scan, progress))
+    return replace(found, warnings=(*found.warnings, *notices))
 
 
 def suggest_renal(
     scan: Volume, labels: Volume, *, model: Path | None = None, device: str | None = None
 ) -> np.ndarray | None:
     """The renal level that the scan suggests, as a point on the axis of a mask from elsewhere."""
+
+    def suggest(place: torch.device) -> np.ndarray | None:
+        networks, upright = _model(model, place), scan.upright()
+        return renal_landmarks(upright, rough_renal_ras(*_find(upright, networks)), labels, networks)[0]
+
     try:
-        with _within_memory():
-            return renal_point(*_find(scan.upright(), _model(model, device)), labels)
+        return with_cpu_fallback(device, suggest)[0]
     except plausibility.AnatomyError:
         return None
 
 
-@contextmanager
-def _within_memory() -> Iterator[None]:
-    try:
-        yield
-    except torch.cuda.OutOfMemoryError as error:
-        raise ShapeSegError("The graphics card ran out of memory; choose the device 'cpu'.") from error
-
-
-def _model(path: Path | None, device: str | None) -> AortaModel:
+def _model(path: Path | None, device: torch.device) -> AortaModel:
     path = Path(path or shipped_model("aorta"))
-    return _load(path.resolve(), path.stat().st_mtime_ns if path.exists() else 0, pick_device(device))
+    return _load(path.resolve(), path.stat().st_mtime_ns if path.exists() else 0, device)
 
 
 @lru_cache(maxsize=1)
@@ -67,48 +65,86 @@ def _load(path: Path, modified_ns: int, device: torch.device) -> AortaModel:
     return AortaModel.load(path).folded().to(device)
 
 
-def segment_with(model: AortaModel, scan: Volume, progress: Progress = silent) -> Segmentation:
+def segment_with(
+    model: AortaModel, scan: Volume, progress: Progress = silent, *, trust_header: bool = False
+) -> Segmentation:
     upright = scan.upright()
     progress(0.0, "Finding the aorta")
-    coarse, found = _find(upright, model)
-    fine = outline(upright, found, model, lambda done, step: progress(0.25 + 0.65 * done, step))
-    progress(0.9, "Drawing the wall on the scan")
+    coarse, found = _find(upright, model, trust_header)
+    fine = outline(upright, found, model, lambda done, step: progress(0.2 + 0.6 * done, step))
+    progress(0.8, "Drawing the wall on the scan")
     experimental = isinstance(model.outliner, PaperNetwork)
     if experimental:
-        carried = [resample(coarse.channel(part), fine.grid) for part in range(PARTS.start, PARTS.stop)]
-        parts = _parts(to_array(torch.stack(carried)))
-    else:
-        parts = _parts(fine.outputs[PARTS])
-        fine.outputs[VESSEL] = _calibrated(fine.outputs[VESSEL], parts)
-    vessel, warnings = plausibility.checked_vessel(fine, found, parts != AORTA)
-    aorta = vessel & (parts == AORTA)
-    if aorta.sum() * fine.channel(VESSEL).voxel_mm3 / 1000 < plausibility.MIN_PIECE_ML:
+        carried = [to_array(resample(coarse.channel(c), fine.grid)) for c in range(VESSEL + 1, len(coarse.outputs))]
+        fine = Prediction(np.stack([fine.outputs[VESSEL], *carried]), fine.grid)
+    parts = fine.outputs[PARTS].argmax(axis=0).astype(np.uint8) + AORTA
+    rough_ras = rough_renal_ras(coarse, found)
+    if model.knows_anatomy and rough_ras is not None and not _reaches_bifurcation(fine, rough_ras):
+        parts[:] = AORTA
+    logits = fine.outputs[VESSEL] if experimental else _calibrated(fine.outputs[VESSEL], parts, model.calibration)
+    located = to_array(resample(found, fine.grid)) > 0.5
+    trunk, warnings = plausibility.checked_vessel(Volume(logits, fine.grid.ijk_to_ras), located)
+    named = name_parts(logits, parts, fine.outputs[EXTERNAL] if model.knows_anatomy else None, trunk)
+    named.labels[without_holes(named.labels == AORTA) & (named.labels == 0)] = AORTA
+    labels = Volume(named.labels, fine.grid.ijk_to_ras)
+    aorta = Volume(labels.voxels == AORTA, labels.ijk_to_ras)
+    if aorta.voxels.sum() * aorta.voxel_mm3 / 1000 < plausibility.MIN_PIECE_ML:
         raise plausibility.NoAortaError
-    renal_ras = renal_point(coarse, found, Volume(aorta, fine.grid.ijk_to_ras))
-    return Segmentation(_on_grid_of(scan, fine, vessel, parts), renal_ras, warnings + (EXPERIMENTAL,) * experimental)
+
+    renal_ras, ostia_ras = renal_landmarks(upright, rough_ras, aorta, model)
+    anatomy = None
+    if model.knows_anatomy and not experimental:
+        level_ras = rough_ras if renal_ras is None else renal_ras
+        first_slice = round(fine.grid.kji_in(Grid.covering(upright, labels.spacing_mm))[1][0])
+        located_logits = to_array(resample(coarse.channel(VESSEL), fine.grid))
+        anatomy = Anatomy(
+            ostia_ras=ostia_ras,
+            root_ras=_root_ras(aorta, fine.outputs[ASCENDING]),
+            bifurcation_in_view=bool((labels.voxels > AORTA).any()),
+            abdomen_top_s_mm=None if level_ras is None else float(level_ras[2] + ABDOMEN_ABOVE_RENAL_MM),
+            unsure_labels=confidence.unsure_labels(named, fine.outputs[VESSEL], first_slice, model.calibration),
+            unsure_places_ras=confidence.unsure_places_ras(labels, logits, located_logits, model.calibration),
+        )
+    if experimental:
+        warnings += (EXPERIMENTAL,)
+    return Segmentation(_on_grid_of(scan, labels, logits), renal_ras, warnings, anatomy)
 
 
-def _find(upright: Volume, model: AortaModel) -> tuple[Prediction, Volume]:
+def _find(upright: Volume, model: AortaModel, trust_header: bool = False) -> tuple[Prediction, Volume]:
     coarse = locate(upright, model)
-    check_orientation(upright, coarse, model)
-    return coarse, plausibility.found_vessel(coarse)
+    if not trust_header:
+        check_orientation(upright, coarse, model)
+    return coarse, plausibility.found_vessel(coarse, model.calibration.sure_logit)
 
 
-def _parts(logits: np.ndarray) -> np.ndarray:
-    return logits.argmax(axis=0).astype(np.uint8) + AORTA
+def _reaches_bifurcation(fine: Prediction, renal_ras: np.ndarray) -> bool:
+    """Whether the vessel gets far enough below the renal arteries to have iliacs."""
+    heights_mm = fine.channel(VESSEL).to_ras(np.argwhere(fine.outputs[VESSEL] > 0)[:, ::-1])[:, 2]
+    return bool((heights_mm < renal_ras[2] - SHORTEST_INFRARENAL_MM).any())
 
 
-def _calibrated(logits: np.ndarray, parts: np.ndarray) -> np.ndarray:
+def _calibrated(logits: np.ndarray, parts: np.ndarray, calibration: Calibration) -> np.ndarray:
     """A maximum diameter picks up every bump in the aorta's wall, while a faint iliac breaks off."""
     smooth = ndimage.gaussian_filter(logits.clip(SMOOTHED_FROM_LOGIT), SMOOTHING_VOXELS, mode="nearest")
-    return np.where(parts == AORTA, smooth + AORTA_LEAN_LOGIT, logits + ILIAC_LEAN_LOGIT)
+    return np.where(parts == AORTA, smooth + calibration.aorta_bias, logits + calibration.iliac_bias)
 
 
-def _on_grid_of(scan: Volume, fine: Prediction, vessel: np.ndarray, parts: np.ndarray) -> Volume:
+def _root_ras(aorta: Volume, ascending_logits: np.ndarray) -> list[float] | None:
+    pieces, count = ndimage.label(aorta.voxels & (ascending_logits > 0))
+    if not count:
+        return None
+    voxels_kji = np.argwhere(pieces == 1 + np.bincount(pieces.ravel())[1:].argmax())
+    if len(voxels_kji) * aorta.voxel_mm3 / 1000 < LEAST_ROOT_ML:
+        return None
+    lowest_kji = voxels_kji[voxels_kji[:, 0] <= voxels_kji[0, 0] + 1].mean(axis=0)
+    return aorta.to_ras(lowest_kji[::-1]).round(1).tolist()
+
+
+def _on_grid_of(scan: Volume, fine: Volume, logits: np.ndarray) -> Volume:
     """Logits are interpolated and then cut at zero, so the wall is smooth however fine the scan."""
-    logits = fine.outputs[VESSEL]
-    logits = np.where(vessel == (logits > 0), logits, np.where(vessel, -OUTSIDE_LOGIT, OUTSIDE_LOGIT))
-    source = Volume(logits, fine.grid.ijk_to_ras)
+    vessel = fine.voxels > 0
+    logits = np.where(vessel == (logits > 0), logits, np.where(vessel, -OUTSIDE_LOGIT / 2, OUTSIDE_LOGIT))
+    source, grid = Volume(logits, fine.ijk_to_ras), Grid.of(fine)
     labels = Volume(np.zeros(scan.voxels.shape, np.uint8), scan.ijk_to_ras)
     upright = labels.upright()
     (around,) = ndimage.find_objects(vessel.view(np.uint8))
@@ -116,10 +152,12 @@ def _on_grid_of(scan: Volume, fine: Prediction, vessel: np.ndarray, parts: np.nd
         Grid.of(upright), reach=source.spacing_mm[0] / upright.spacing_mm[::-1]
     )
     region = upright.crop(bounds)
+    # The wall can fall in a voxel just outside the labels.
+    names = np.where(vessel, fine.voxels, ndimage.maximum_filter(fine.voxels, 3))
     for first in range(0, len(region.voxels), STEP_SLICES):
         slab = region.crop(np.s_[first : first + STEP_SLICES, :, :])
         inside_kji = to_array((resample(source, Grid.of(slab)) > 0).nonzero())
-        matrix, offset = Grid.of(slab).kji_in(fine.grid)
-        nearest = (inside_kji @ matrix.T + offset).round().astype(int).clip(0, np.array(parts.shape) - 1)
-        slab.voxels[tuple(inside_kji.T)] = parts[tuple(nearest.T)]
+        matrix, offset = Grid.of(slab).kji_in(grid)
+        nearest = (inside_kji @ matrix.T + offset).round().astype(int).clip(0, np.array(names.shape) - 1)
+        slab.voxels[tuple(inside_kji.T)] = names[tuple(nearest.T)]
     return labels

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from itertools import pairwise
+from typing import Any, cast
 
 import torch
 from torch import nn
@@ -14,6 +15,15 @@ from shapeseg.aorta.attention import MorphologicalAttention
 class ConvNorm(nn.Sequential):
     def __init__(self, convolution: nn.Conv3d) -> None:
         super().__init__(convolution, nn.BatchNorm3d(convolution.out_channels))
+
+    def forward(self, features: torch.Tensor) -> torch.Tensor:
+        if len(self) == 1 or self.training:
+            return super().forward(features)
+        # With fixed statistics, scaling the kernel gives the same values and gradients for far less work.
+        convolution, norm = cast(tuple[nn.Conv3d, Any], self)
+        scale = norm.weight * (norm.running_var + norm.eps).rsqrt()
+        kernel, bias = convolution.weight * scale[:, None, None, None, None], norm.bias - scale * norm.running_mean
+        return functional.conv3d(features, kernel, bias, convolution.stride, convolution.padding)
 
     def fold(self) -> None:
         self[0] = fuse_conv_bn_eval(self[0], self[1])  # type: ignore[type-var, arg-type]

@@ -9,8 +9,9 @@ import SimpleITK as sitk
 
 from shapeseg.aorta.model import AortaModel
 from shapeseg.errors import ShapeSegError
+from shapeseg.volume import Volume
 from shapeseg_training.aorta.commands import split
-from shapeseg_training.aorta.dataset import read_cases, write_cache
+from shapeseg_training.aorta.dataset import Case, labelled_part, read_cases, write_cache
 from shapeseg_training.aorta.folder import read_folder
 from shapeseg_training.cli import main
 from shapeseg_training.metrics import hausdorff_mm
@@ -76,7 +77,7 @@ def test_every_faulty_scan_is_named_at_once(a_folder):
         read_cases(a_folder)
     assert str(refusal.value).split("\n  ")[1:] == [
         "hcc_007_fu_nc: it needs one scan and one label, but has 1 in imagesTr and 0 in labelsTr.",
-        "hcc_007_nc: the label must mark the aorta as 1, and may mark the iliacs as 2 and 3.",
+        "hcc_007_nc: the label must mark the aorta as 1, and may mark the iliacs as 2 to 5.",
         "hcc_009_nc: the label is not on its scan's grid.",
         "stray: it needs one scan and one label, but has 0 in imagesTr and 1 in labelsTr.",
     ]
@@ -106,8 +107,34 @@ def test_hausdorff_distances_are_in_millimetres():
 
 def test_evaluation_prints_a_row_for_each_scan_and_sac_and_their_means(a_folder, capsys):
     assert main(["evaluate", "aorta", "--data", str(a_folder), "--patients", "hcc_009_nc", "--sacs", "40"]) == 0
-    _, scan, sac, *means = capsys.readouterr().out.splitlines()
+    _, scan, sac, *means = capsys.readouterr().out.partition("\n\n")[0].splitlines()
     assert scan.split()[0] == "hcc_009_nc"
     assert 0.85 < float(scan.split()[1]) < 1
     assert sac.startswith("hcc_009_nc + 40 mm sac")
     assert means[-1].split()[:5] == ["mean,", "real", "scans", "(1)", scan.split()[1]]
+
+
+def test_evaluating_a_missing_model_is_refused_and_not_scored(a_folder, capsys):
+    assert main(["evaluate", "aorta", "--data", str(a_folder), "--patients", "a", "--model", "nope"]) == 1
+    assert capsys.readouterr().out == ""
+
+
+def test_ostia_are_read_as_a_spreadsheet_saves_them_and_reach_the_cache(a_folder, tmp_path):
+    rows = "Scan;Ostium;R_mm;A_mm;S_mm\r\nHCC_007_NC;SMA;1,5;-2;3\r\nhcc_007_nc;accessory_renal;0;0;0\r\n"
+    (a_folder / "ostia.csv").write_bytes(rows.encode("utf-8-sig"))
+    write_cache(read_cases(a_folder), tmp_path / "cache")
+    assert [case.ostia_ras for case in read_cases(tmp_path / "cache")] == [{}, {"sma": [1.5, -2, 3]}, {}]
+    (a_folder / "ostia.csv").write_text("scan,ostium,r_mm,a_mm,s_mm\nhcc_007_nc,celiac,1,2,3\n")
+    with pytest.raises(ShapeSegError, match=r"hcc_007_nc: .*'celiac'"):
+        read_cases(a_folder)
+
+
+@pytest.mark.parametrize(
+    ("right", "left", "partial", "first"),
+    [("0044221", "0555331", False, 0), ("0044221", "0555331", True, 2), ("0000221", "0003331", False, 4)],
+)
+def test_nothing_is_learnt_below_a_label_that_stops_short_of_the_groin(right, left, partial, first):
+    labels = np.array([[*right], [*left]], np.uint8).T[:, None]
+    known = labelled_part(Case("a", "a", Volume(labels, np.eye(4)), labels, None, partial=partial))
+    assert np.array_equal(known.labels, labels[first:])
+    assert known.scan.ijk_to_ras[2, 3] == first

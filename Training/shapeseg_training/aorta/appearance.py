@@ -16,7 +16,7 @@ from shapeseg_training.aorta.source import Layer, Source
 Draws = dict[str, float | np.ndarray]
 
 
-def plan_tissue(source: Source, has_sac: bool, rng: np.random.Generator) -> Draws:
+def plan_tissue(source: Source, has_sac: bool, has_tubes: bool, rng: np.random.Generator) -> Draws:
     enhanced = source.aorta_hu >= ENHANCED_AORTA_HU
     # A trace either way of none keeps organs a few units apart, as they are without contrast.
     contrast = rng.uniform(-0.1, 0.1) if rng.random() < 0.5 else rng.choice([1.0, rng.uniform(0.3, 1.3)])
@@ -40,18 +40,26 @@ def plan_tissue(source: Source, has_sac: bool, rng: np.random.Generator) -> Draw
         "spine_yields_mm": 0.0 if painted and rng.random() < 0.92 else 60.0,
         "iliac_growth_mm": rng.uniform(1, 9, 2) * (rng.random(2) < (0.3 if has_sac else 0.06)),
         "edge_mm": rng.uniform(0.25, 0.6),
-        "calcium_above": rng.uniform(-0.3, 1.8) if rng.random() < (0.7 if has_sac else 0.3) else 99.0,
+        "calcium_above": rng.uniform(-0.3, 1.8)
+        if rng.random() < (0.7 if has_sac else 0.5 if has_tubes else 0.3)
+        else 99.0,
         "calcium_hu": rng.uniform(100, 550),
-        "cyst_hu": rng.uniform(0, 50),
-        "cyst_mm": rng.uniform(10, 35) * (rng.random() < 0.15),
-        "cyst_offset_mm": rng.uniform([-80, -20], [80, 70]),
+        "plaque_mm": rng.uniform(1, 2.4) if rng.random() < 0.4 else 1.0,
+        # Calcium can line the channel or lie in the clot, with thrombus outside it.
+        "lining_above": rng.uniform(-0.3, 1.2) if rng.random() < 0.3 else 99.0,
+        "lump_above": rng.uniform(1.3, 2.6) if rng.random() < 0.25 else 99.0,
+        "ragged_mm": rng.uniform(0.6, 2.6),
+        "grain_hu": rng.uniform(0, 4),
+        "drawn_wall_mm": rng.uniform(0, 1.3),
         # Real noise would be stretched with the anatomy, and would stop at the painted wall.
-        "real_noise": 0.0 if has_sac or rng.random() < 0.25 else 1.0,
+        "real_noise": 0.0 if has_sac or has_tubes or rng.random() < 0.15 else 1.0,
     }
 
 
 def plan_scanner(real_noise: float, slice_count: int, slice_mm: float, rng: np.random.Generator) -> Draws:
-    thickness_mm = rng.choice([0.0, rng.uniform(2, 5.5), rng.uniform(5, 10)], p=[0.5, 0.4, 0.1])
+    thickness_mm = rng.choice(
+        [0.0, rng.uniform(2, 5.5), rng.uniform(5, 10)], p=[0.55, 0.33, 0.12] if real_noise else [0.3, 0.55, 0.15]
+    )
     # A pixel of the locator is the mean of many of the scan's.
     quiet = 1.0 if slice_mm < 4 else 0.5
     return {
@@ -91,10 +99,17 @@ def _bumps(size: int, step: int) -> np.ndarray:
 
 
 def paint(
-    layers: torch.Tensor, outside_mm: torch.Tensor, growth: Growth, plan: Plan, present: set[str], pixel_mm: float
+    layers: torch.Tensor,
+    outside_mm: torch.Tensor,
+    growth: Growth,
+    drawn: tuple[torch.Tensor, torch.Tensor] | None,
+    plan: Plan,
+    present: set[str],
+    pixel_mm: float,
 ) -> torch.Tensor:
     """Hounsfield units for the warped layers, with the vessel filled wherever it has grown.
 
+    `drawn` is the distance from the wall of any drawn arteries, and the depth of their thrombus.
     `present` names the plan's values that are not zero throughout.
     """
     plain, smooth = layers[Layer.UNENHANCED_HU], layers[Layer.DENOISED_HU]
@@ -105,26 +120,32 @@ def paint(
         return (distance_mm / -edge_mm).clamp_min_(-30).sigmoid_()
 
     texture = smooth_noise(hu, (6, round(12 / pixel_mm), round(12 / pixel_mm)))
-    # A round mass beside the aorta, so that round and even doesn't mean aneurysm.
-    if "cyst_mm" in present:
-        cyst_mm = torch.hypot(length(growth.relative_mm - plan["cyst_offset_mm"]), plan["height_mm"]) - plan["cyst_mm"]
-        cyst = within(torch.maximum(cyst_mm + 1.5 * texture, 2 - outside_mm)) * (plan["cyst_mm"] > 0)
-        hu = torch.lerp(hu, plan["cyst_hu"], cyst * ramp(layers[Layer.FROM_SPINE_MM]))
-
     flecks = smooth_noise(hu, (3, max(1, round(4 / pixel_mm)), max(1, round(4 / pixel_mm))))
     in_sac = ramp(plan["growth_mm"] / 2) * ramp((4 - growth.outside_sac_mm) / 2)
     painted = in_sac * plan["painted"]
     lumen = inside_wall = within(outside_mm + WALL_MM)
-    plaque = ramp(torch.add(0.6 * texture - plan["calcium_above"], flecks, alpha=0.8))
-    dense_hu = plaque.mul_(plan["calcium_hu"]).mul_(_shell(outside_mm + WALL_MM, pixel_mm))
+    patchy = torch.add(0.6 * texture, flecks, alpha=0.8)
+    plaque = _shell((outside_mm + (WALL_MM - 1)) / plan["plaque_mm"] + 1, pixel_mm)
+    dense_hu = plaque.mul_(ramp(patchy - plan["calcium_above"])).mul_(plan["calcium_hu"])
     if "growth_mm" in present:
         channel_mm = _outside_channel_mm(growth, texture, plan)
         lumen = inside_wall * (1 - painted * within(-channel_mm))
+        lining = ramp(-patchy - plan["lining_above"]).mul_(_shell(channel_mm / plan["plaque_mm"], pixel_mm))
+        lumps = ramp(patchy - plan["lump_above"]).mul_(1 - lumen)
+        dense_hu.addcmul_(lining.add_(lumps).mul_(inside_wall).mul_(painted), plan["calcium_hu"])
         if "graft" in present:
             dense_hu += 600 * plan["graft"] * in_sac * ramp(0.6 + flecks) * _shell(channel_mm, pixel_mm)
 
+    if drawn:
+        outside_drawn_mm, thrombus_mm = drawn
+        own = ramp(outside_mm - outside_drawn_mm + 1.5).mul_(1 - in_sac)
+        inside_wall = inside_wall.lerp(within(outside_mm + plan["drawn_wall_mm"]), own)
+        channel = within(outside_mm + plan["drawn_wall_mm"] + thrombus_mm * (1 + 0.7 * texture).clamp_min_(0))
+        lumen = lumen.lerp(channel, own)
+        painted = painted.maximum(ramp(1.5 - outside_drawn_mm))
+
     filling = torch.lerp(plan["wall_hu"], plan["thrombus_hu"], inside_wall)
-    filling.addcmul_(plan["mottle_hu"], texture).lerp_(plan["blood_hu"], lumen)
+    filling.addcmul_(plan["mottle_hu"], texture).lerp_(plan["blood_hu"], lumen).addcmul_(plan["grain_hu"], flecks)
     widened = ramp(layers[Layer.OUTSIDE_MM] - outside_mm)
     hu.lerp_(filling, within(outside_mm).mul_(torch.maximum(painted, widened)))
     return hu.addcmul_(plan["arterial_hu"], lumen).add_(dense_hu)
@@ -134,7 +155,7 @@ def _outside_channel_mm(growth: Growth, texture: torch.Tensor, plan: Plan) -> to
     """From the ragged channel through the thrombus, or from the nearer limb of a graft."""
     limbs = (plan["lumen_offset_mm"] + side * plan["limb_offset_mm"] for side in (1, -1))
     from_limbs_mm = torch.minimum(*(length(growth.relative_mm - limb_mm) for limb_mm in limbs))
-    return from_limbs_mm.sub_(plan["lumen_mm"]).addcmul_(texture, 1 - plan["graft"], value=1.2)
+    return from_limbs_mm.sub_(plan["lumen_mm"]).addcmul_(texture, (1 - plan["graft"]) * plan["ragged_mm"])
 
 
 def _shell(distance_mm: torch.Tensor, pixel_mm: float) -> torch.Tensor:

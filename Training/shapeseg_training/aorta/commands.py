@@ -12,14 +12,14 @@ from shapeseg.aorta.backbones.decoder import SUPERVISIONS
 from shapeseg.aorta.model import AortaModel
 from shapeseg.aorta.paper import BACKBONES
 from shapeseg.errors import ShapeSegError
-from shapeseg.model_file import read_tensors
+from shapeseg.model_file import read_tensors, shipped_model
 from shapeseg.tensors import pick_device
 from shapeseg_training.aorta.dataset import Case, read_cases, write_cache
 from shapeseg_training.aorta.losses import NORMS
 from shapeseg_training.aorta.paper.reproduction import ROWS, run_rows
 from shapeseg_training.aorta.paper.scales import SCALES, VOLUMETRIC
 from shapeseg_training.aorta.paper.task import PaperTask, Variant
-from shapeseg_training.aorta.task import SIZES, AortaTask, Recipe
+from shapeseg_training.aorta.task import NETWORKS, SIZES, AortaTask, Recipe
 from shapeseg_training.trainer import Schedule
 
 SCHEDULE = Schedule(steps=20_000, learning_rate=4e-3)
@@ -34,6 +34,7 @@ def add_training_options(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--cache", type=Path, metavar="DIR", help="also write the scans here, to be read as --data")
     parser.add_argument("--from", dest="start", metavar="FILE", help="fine-tune this model")
     parser.add_argument("--size", choices=SIZES, help="of networks and batches (default: large on CUDA, else small)")
+    parser.add_argument("--only", nargs="+", choices=NETWORKS, help="with --from, leave the other networks as they are")
     attention = parser.add_argument_group("morphological attention")
     attention.add_argument("--norm", choices=NORMS, default=Recipe.norm, help="of its loss (default: %(default)s)")
     attention.add_argument("--before-sigmoid", action="store_true", help="compare its logits with the pseudo label")
@@ -77,7 +78,9 @@ def make_task(arguments: argparse.Namespace, device: torch.device) -> AortaTask 
         )
         return PaperTask(training, validation, variant, _scale(arguments), device)
     size = arguments.size or ("large" if device.type == "cuda" else "small")
-    return AortaTask(training, validation, Recipe(size, *attention, arguments.start), device)
+    return AortaTask(
+        training, validation, Recipe(size, *attention, arguments.start, tuple(arguments.only or NETWORKS)), device
+    )
 
 
 def _learnt_scans(model: str | None) -> list[str]:
@@ -91,6 +94,8 @@ def _learnt_scans(model: str | None) -> list[str]:
 def _check_options(arguments: argparse.Namespace) -> None:
     if arguments.network and (arguments.start or arguments.size):
         raise ShapeSegError("--from and --size are for ShapeSeg's own networks, and don't go with --network.")
+    if arguments.only and not arguments.start:
+        raise ShapeSegError("--only needs --from, which gives the other networks.")
     if not arguments.network and (arguments.supervision or arguments.scale or arguments.ellipses is not None):
         raise ShapeSegError("--supervision, --scale and --ellipses need --network.")
     if arguments.ellipses is not None and (arguments.ellipses < 1 or arguments.network in VOLUMETRIC):
@@ -132,14 +137,25 @@ def add_evaluation_options(parser: argparse.ArgumentParser) -> None:
         metavar="MM",
         help="also grow sacs of these widths in the scans without contrast",
     )
+    parser.add_argument(
+        "--iliacs",
+        nargs="+",
+        type=float,
+        default=[],
+        metavar="MM",
+        help="also wind the iliacs, and grow aneurysms of these widths in them",
+    )
 
 
 def evaluate(arguments: argparse.Namespace) -> None:
     # Late, because training alone must run without the libraries that read and measure scans.
-    from shapeseg_training.aorta.evaluation import print_scores
+    from shapeseg_training.aorta.evaluation import score_folder
+    from shapeseg_training.aorta.score_table import print_scores
 
-    options = [f"--{name}={value}" for name in ("model", "device") if (value := getattr(arguments, name))]
-    print_scores(arguments.data, arguments.patients, arguments.sacs, options)
+    # A bad model or device is refused as such, and not scored as a failure on every scan.
+    AortaModel.load(arguments.model or shipped_model("aorta")).to(pick_device(arguments.device))
+    disease = {"sacs_mm": arguments.sacs, "iliacs_mm": arguments.iliacs}
+    print_scores(score_folder(arguments.data, arguments.patients, arguments.model, arguments.device, **disease))
 
 
 def add_reproduction_options(parser: argparse.ArgumentParser) -> None:

@@ -42,7 +42,7 @@ def decoy(seed: int, device: torch.device) -> Source:
             fill(place_mm, size_mm, rng.choice([BONE_HU, -90, 5, 45, 150]))
 
     far, nothing = np.full(SHAPE, FAR_MM), np.zeros(SHAPE)
-    stack = Stack(to_tensor(pack([hu, hu, hu, far, nothing, nothing, far]), device), np.zeros(3), SPACING_MM)
+    stack = Stack(to_tensor(pack([hu, hu, hu, far, nothing, nothing, nothing, far]), device), np.zeros(3), SPACING_MM)
     middle_mm = stack.end_mm[None] / 2
     course = Course(middle_mm[:, 2], middle_mm[:, :2], np.array([10.0]), 0, stack.end_mm[2], None)
-    return Source(stack, stack, course, middle_mm, aorta_hu=40, noise_hu=10, has_iliacs=False)
+    return Source(stack, stack, course, middle_mm, aorta_hu=40, noise_hu=10)

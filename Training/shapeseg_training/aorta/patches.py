@@ -11,12 +11,13 @@ from shapeseg.tensors import to_array, to_tensor
 from shapeseg_training.aorta import appearance
 from shapeseg_training.aorta.appearance import Draws
 from shapeseg_training.aorta.dataset import WINDOW_HU
-from shapeseg_training.aorta.sac_plan import place_sac, plan_sac
+from shapeseg_training.aorta.sac_plan import plan_sac
 from shapeseg_training.aorta.sac_warp import Plan, bell, grow, length, no_growth, ramp, straightened
-from shapeseg_training.aorta.source import RANGES, Layer, Source, Stack
+from shapeseg_training.aorta.scenes import Scene
+from shapeseg_training.aorta.source import FAR_MM, RANGES, Layer, Stack
+from shapeseg_training.aorta.tubes import Canvas, draw_arteries, draw_look_alike
 
-VECTORS = {"iliac_growth_mm", "cyst_offset_mm", "across_mm", "down_mm"}
-ELSEWHERE_SHARE = 0.12  # of patches, which lie anywhere in the body: an even spleen or a full bladder is no sac
+VECTORS = {"iliac_growth_mm", "across_mm", "down_mm"}
 
 
 @dataclass(frozen=True)
@@ -25,26 +26,30 @@ class PatchRecipe:
     pixel_mm: float
     whole_body: bool
     sigma_factor: float = 1.0
-    sac_share: float = 0.42
 
 
 @dataclass(frozen=True)
 class Patches:
-    """All are (N, 1, Z, Y, X); `renal` has one value a slice, which is NaN where the level isn't known."""
+    """The maps are (N, 1, Z, Y, X)."""
 
     hu: torch.Tensor
     vessel: torch.Tensor
     side: torch.Tensor
+    zone: torch.Tensor
     pseudo_label: torch.Tensor
-    renal: torch.Tensor
+    above_renal: torch.Tensor
+    """(2, N, Z, 1, 1): the least and the most that the RENAL channel may say of each slice."""
+    places_mm: torch.Tensor
+    """(3, N, Z, Y, X): the place in the source that each pixel shows. Past the scan's end, heights go on."""
+    in_scan: torch.Tensor
+    """(N, Z, 1, 1): 0 for a slice that repeats the scan's last."""
 
 
-def make_patches(sources: list[Source], recipe: PatchRecipe, rng: np.random.Generator) -> Patches:
-    """One patch from each source."""
-    elsewhere = (rng.random(len(sources)) < ELSEWHERE_SHARE) & (recipe.sac_share < 1)
-    stacks = [s.whole if recipe.whole_body or away else s.near for s, away in zip(sources, elsewhere, strict=True)]
+def make_patches(scenes: list[Scene], recipe: PatchRecipe, rng: np.random.Generator) -> Patches:
+    """One patch of each scene."""
+    stacks = [s.source.whole if recipe.whole_body or s.far else s.source.near for s in scenes]
     device = stacks[0].layers.device
-    draws = [_draw(source, recipe, away, rng) for source, away in zip(sources, elsewhere, strict=True)]
+    draws = [_draw(scene, recipe, rng) for scene in scenes]
     slicing = to_tensor(np.stack([draw.pop("slicing") for draw in draws]).astype(np.float32), device)
     plan = _to_device(draws, device)
 
@@ -55,12 +60,14 @@ def make_patches(sources: list[Source], recipe: PatchRecipe, rng: np.random.Gene
 
     relative_mm = straightened(at_mm, plan)
     # Read from the draws, since asking the device would wait for it.
-    present = {name for name in ("growth_mm", "cyst_mm", "graft") if any(np.any(draw[name]) for draw in draws)}
+    present = {name for name in ("growth_mm", "graft") if any(np.any(draw[name]) for draw in draws)}
     if "growth_mm" in present:
         growth = grow(relative_mm, _sample(stacks, draws, at_mm, slice(Layer.FROM_SPINE_MM, None))[0], plan)
     else:
         growth = no_growth(relative_mm, plan)
     layers = _sample(stacks, draws, growth.from_mm, slice(None))
+    places_mm = torch.cat([growth.from_mm, plan["z_mm"].expand_as(at_mm[:1])])
+    drawn = _draw_tubes(scenes, layers, places_mm, recipe, rng)
 
     side = layers[Layer.SIDE]
     wider_mm = plan["iliac_bulge"] * (
@@ -73,46 +80,65 @@ def make_patches(sources: list[Source], recipe: PatchRecipe, rng: np.random.Gene
     widened = bell(layers[Layer.PSEUDO_LABEL].clamp_min(1e-30).log_() * -((6 / (6 + wider_mm)) ** 2))
     pseudo_label = torch.maximum(widened * (layers[Layer.PSEUDO_LABEL] > 0), growth.pseudo_label)
 
-    hu = appearance.paint(layers, outside_mm, growth, plan, present, recipe.pixel_mm)
+    hu = appearance.paint(layers, outside_mm, growth, drawn, plan, present, recipe.pixel_mm)
     in_view = length(at_mm - plan["view_centre_mm"]) < plan["view_radius_mm"]
     hu = appearance.scan(torch.where(in_view, hu, WINDOW_HU[0]), plan, slicing)
-    vessel = (0.5 - outside_mm / recipe.pixel_mm).clamp(0, 1) * in_view
-    side = side * (growth.outside_sac_mm > 0) * plan["mirror"]
-    maps = {"hu": hu, "vessel": vessel, "side": side, "pseudo_label": pseudo_label * in_view, "renal": plan["renal"]}
-    return Patches(**{name: values[:, None] for name, values in maps.items()})
+    beside_sac = growth.outside_sac_mm > 0
+    places_mm[2] = plan["free_z_mm"]
+    return Patches(
+        hu=hu[:, None],
+        vessel=((0.5 - outside_mm / recipe.pixel_mm).clamp(0, 1) * in_view)[:, None],
+        side=(side * beside_sac * plan["mirror"])[:, None],
+        zone=(layers[Layer.ZONE] * beside_sac)[:, None],
+        pseudo_label=(pseudo_label * in_view)[:, None],
+        above_renal=plan["above_renal"],
+        places_mm=places_mm,
+        in_scan=plan["in_scan"],
+    )
 
 
-def _draw(source: Source, recipe: PatchRecipe, elsewhere: bool, rng: np.random.Generator) -> Draws:
+def _draw_tubes(
+    scenes: list[Scene], layers: torch.Tensor, places_mm: torch.Tensor, recipe: PatchRecipe, rng: np.random.Generator
+) -> tuple[torch.Tensor, torch.Tensor] | None:
+    """Changes the layers, and returns what `appearance.paint` must know of the arteries."""
+    outside_drawn_mm, thrombus_mm = torch.full_like(layers[0], FAR_MM), torch.zeros_like(layers[0])
+    cell = max(1, round(5 / recipe.pixel_mm)), round(9 / recipe.pixel_mm), round(9 / recipe.pixel_mm)
+    for n, scene in enumerate(scenes):
+        if scene.arteries or scene.look_alikes:
+            texture = appearance.smooth_noise(layers[0, :1], cell)[0]
+            canvas = Canvas(
+                layers[:, n], places_mm[:, n], texture, outside_drawn_mm[n], thrombus_mm[n], recipe.pixel_mm
+            )
+            draw_arteries(canvas, scene.arteries, recipe.sigma_factor, rng)
+            for thing in scene.look_alikes:
+                draw_look_alike(canvas, thing)
+    return (outside_drawn_mm, thrombus_mm) if any(scene.arteries for scene in scenes) else None
+
+
+def _draw(scene: Scene, recipe: PatchRecipe, rng: np.random.Generator) -> Draws:
+    source, sac = scene.source, scene.sac
     course, count, end_mm = source.course, recipe.shape[0], source.whole.end_mm
-    has_sac = rng.random() < recipe.sac_share and len(source.vessel_mm) > 1 and not elsewhere
-    sac = place_sac(source, rng) if has_sac else None
-    focus_mm = source.vessel_mm[rng.integers(len(source.vessel_mm))].copy()
-    if sac or (source.has_iliacs and rng.random() < 0.25):
-        focus_mm[2] = rng.uniform(sac.bottom_mm - 15, sac.top_mm + 10) if sac else course.bottom_mm - 15
-        focus_mm[:2] = course.at(focus_mm[2:])[0][0] + [0, sac.diameter_mm / 4 if sac else 0]
     size_mm = recipe.pixel_mm * np.array([recipe.shape[2], recipe.shape[1], 2 * count])
-    focus_mm += rng.uniform(-1, 1, 3) * size_mm * (0.15 if sac else 0.3)
-    if elsewhere:
-        focus_mm = rng.uniform([0.2, 0.25, 0], [0.8, 0.75, 1]) * end_mm
-    elif recipe.whole_body and not sac and rng.random() < 0.3:
-        focus_mm[2] = rng.uniform(0, end_mm[2])
+    focus_mm = scene.focus_mm + rng.uniform(-1, 1, 3) * size_mm * scene.jitter
 
     # Slices past the ends of a scan repeat the last one, here as in inference.
     stretch = np.exp(rng.uniform(-0.3, 0.2))
     ends_mm = np.array([0, end_mm[2]])
-    if rng.random() < 0.25:
+    if rng.random() < 0.15:
         ends_mm = np.clip(focus_mm[2] + size_mm[2] * rng.uniform([-0.6, 0.02], [-0.02, 0.6]), *ends_mm)
-    z_mm = np.clip(focus_mm[2] + (np.arange(count) - count / 2) * 2 * recipe.pixel_mm * stretch, *ends_mm)
+    free_z_mm = focus_mm[2] + (np.arange(count) - count / 2) * 2 * recipe.pixel_mm * stretch
+    z_mm = np.clip(free_z_mm, *ends_mm)
     height_mm = z_mm - z_mm[count // 2]
 
     angle = rng.normal(0, 0.15) if rng.random() < 0.9 else rng.uniform(-0.8, 0.8)
-    mirror = -1.0 if rng.random() < 0.15 else 1.0
+    mirror = -1.0 if rng.random() < scene.mirror_share else 1.0
     scale_mm = recipe.pixel_mm * np.exp(rng.uniform(-0.25, 0.2) + rng.uniform(-0.08, 0.08, 2))
-    tissue = appearance.plan_tissue(source, sac is not None, rng)
-    renal = (z_mm - (np.nan if course.renal_mm is None else course.renal_mm)) / stretch / RENAL_REACH_MM
+    tissue = appearance.plan_tissue(source, sac is not None, bool(scene.arteries or scene.look_alikes), rng)
+    above_renal = (z_mm[:, None] - source.renal_bounds_mm[::-1]) / stretch / RENAL_REACH_MM
     return {
         "z_mm": z_mm,
-        "height_mm": height_mm + rng.uniform(-30, 30),
+        "free_z_mm": free_z_mm,
+        "in_scan": z_mm == free_z_mm,
         # Shearing the slices stands for tilt, and keeps each one a slice of the scan.
         "centre_mm": focus_mm[:2] + height_mm[:, None] * rng.normal(0, 0.1, 2),
         "across_mm": mirror * scale_mm[0] * np.array([np.cos(angle), np.sin(angle)]),
@@ -122,7 +148,7 @@ def _draw(source: Source, recipe: PatchRecipe, elsewhere: bool, rng: np.random.G
         "view_centre_mm": np.tile(focus_mm[:2] + rng.normal(0, 15, 2), (count, 1)),
         "view_radius_mm": rng.uniform(90, 170) if rng.random() < 0.2 else 1e4,
         "iliac_bulge": np.exp(-(((z_mm - course.bottom_mm + rng.uniform(10, 35)) / rng.uniform(15, 40)) ** 2)),
-        "renal": renal.clip(-1, 1),
+        "above_renal": above_renal.clip(-1, 1),
         "sigma_factor": recipe.sigma_factor,
         **plan_sac(course, sac, z_mm, rng),
         **tissue,

@@ -18,11 +18,15 @@ class Sac:
     diameter_mm: float
 
 
-def place_sac(source: Source, rng: np.random.Generator) -> Sac | None:
+def place_sac(source: Source, rng: np.random.Generator, *, infrarenal: bool = False) -> Sac | None:
     """Mostly between the renals and the bifurcation; sometimes past the renals, or in the chest."""
     course = source.course
-    diameter_mm = DIAMETER_MM[0] + np.ptp(DIAMETER_MM) * rng.beta(1.2, 1.7)
+    diameter_mm = DIAMETER_MM[0] + np.ptp(DIAMETER_MM) * rng.beta(1.1, 2.0)
     length_mm = np.clip(diameter_mm * rng.uniform(0.9, 2.0), 45, 150)
+    if infrarenal and course.renal_mm is not None:
+        top_mm = course.renal_mm - rng.uniform(-3, 25)
+        bottom_mm = max(top_mm - length_mm, course.bottom_mm - 3) if source.has_iliacs else top_mm - length_mm
+        return Sac(bottom_mm, top_mm, min(diameter_mm, top_mm - bottom_mm)) if top_mm > bottom_mm else None
     if source.has_iliacs and rng.random() < 0.85:
         renal_mm = course.renal_mm or course.bottom_mm + 95
         top_mm = renal_mm - rng.uniform(-20, 35)
@@ -45,7 +49,7 @@ def plan_sac(course: Course, sac: Sac | None, z_mm: np.ndarray, rng: np.random.G
         growth_mm = np.maximum(0, sac.diameter_mm / 2 - native_mm) * _profile(along, rng)
     radius_mm = native_mm + growth_mm
     # The spine is behind, so a sac grows forwards and to one side.
-    heading = rng.normal(0, 0.55) + 0.3 * _wave(z_mm, rng)
+    heading = rng.normal(0, 0.55 if rng.random() < 0.7 else 1.2) + 0.3 * _wave(z_mm, rng)
     lopsided = rng.uniform(0.5, 1.0) if rng.random() < 0.85 else rng.uniform(0, 0.5)
     offset_mm = (lopsided * growth_mm)[:, None] * np.c_[np.sin(heading), np.cos(heading)]
     maturity = np.minimum(1, growth_mm / 8)[:, None]

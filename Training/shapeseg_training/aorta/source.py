@@ -1,6 +1,6 @@
 """A case made ready for augmentation: its layers on the training device, and the course of its aorta."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from enum import IntEnum
 
 import cv2
@@ -8,15 +8,19 @@ import numpy as np
 import torch
 from scipy import ndimage
 
-from shapeseg.aorta.labels import AORTA, LEFT_ILIAC, RIGHT_ILIAC
+from shapeseg.aorta.labels import AORTA, EXTERNAL_ILIAC_OF, OSTIA, RIGHT_ILIAC
 from shapeseg.tensors import to_tensor
 from shapeseg_training.aorta import contrast
 from shapeseg_training.aorta.dataset import WINDOW_HU, Case
+from shapeseg_training.aorta.iliac_course import IliacCourse, trace_iliacs
 from shapeseg_training.aorta.pseudo_labels import pseudo_labels
 
 FAR_MM = 25.0  # distances are clipped here
 NEAR_MM = 105  # the 1 mm layers reach this far round the vessel
 COARSE_PIXEL_MM = 2
+BONE_HU = 160.0
+# Where no renal level is given, it still lies this far above the bifurcation, and at least this far below the root.
+RENAL_ABOVE_BIFURCATION_MM, RENAL_BELOW_ROOT_MM = (60.0, 135.0), 90.0
 
 
 class Layer(IntEnum):
@@ -25,12 +29,13 @@ class Layer(IntEnum):
     UNENHANCED_HU = 2
     OUTSIDE_MM = 3  # signed distance from the vessel's wall, in plane
     SIDE = 4  # of the nearest vessel: 0 aorta, 1 right iliac, -1 left iliac
-    PSEUDO_LABEL = 5
-    FROM_SPINE_MM = 6
+    ZONE = 5  # of the nearest vessel: 1 external iliac, -1 ascending aorta, else 0
+    PSEUDO_LABEL = 6
+    FROM_SPINE_MM = 7
 
 
 # Layers are held as bytes, which span these ranges.
-RANGES = np.array([WINDOW_HU, WINDOW_HU, WINDOW_HU, (-FAR_MM, FAR_MM), (-1, 1), (0, 1), (0, FAR_MM)], np.float32)
+RANGES = np.array([*[WINDOW_HU] * 3, (-FAR_MM, FAR_MM), (-1, 1), (-1, 1), (0, 1), (0, FAR_MM)], np.float32)
 
 
 @dataclass(frozen=True, eq=False)
@@ -77,10 +82,21 @@ class Source:
     whole: Stack
     course: Course
     vessel_mm: np.ndarray
-    """Points on the vessel to centre patches on: one a section, and more on the root and the ends of the iliacs."""
+    """Points on the aorta to centre patches on: one a section, and more on the ascending aorta and its root."""
     aorta_hu: float
     noise_hu: float
-    has_iliacs: bool
+    iliacs: tuple[IliacCourse, ...] = ()
+    from_bone_mm: np.ndarray = field(default_factory=lambda: np.zeros((1, 1, 1)))
+    """On the host and on the grid of `whole`. Air counts as bone, as no artery runs through either."""
+    renal_bounds_mm: tuple[float, float] = (-np.inf, np.inf)
+    """The heights between which the renal level lies."""
+    ostia_mm: np.ndarray = field(default_factory=lambda: np.full((len(OSTIA), 3), np.nan))
+    mistaken_mm: np.ndarray = field(default_factory=lambda: np.empty((0, 3)))
+    """Places far from the vessel that a network took for it."""
+
+    @property
+    def has_iliacs(self) -> bool:
+        return bool(self.iliacs)
 
 
 def prepare(case: Case, device: torch.device, sigma_factor: float = 1.0) -> Source:
@@ -95,21 +111,55 @@ def prepare(case: Case, device: torch.device, sigma_factor: float = 1.0) -> Sour
     aorta_hu, noise_hu = float(np.median(hu[labels == AORTA])), contrast.measure_noise(hu, core)
     smooth_hu = contrast.denoise(hu, noise_hu)
     spine = contrast.find_spine(smooth_hu, outside_mm, course.centre_mm)
-    side, pseudo = np.zeros((2, *hu.shape), np.float32)
-    side[box], pseudo[box] = _nearest_side(labels[box], spacing_mm), pseudo_labels(labels[box] > 0, sigma_factor)
+    ascending = find_ascending(labels, course)
+    side, zone, pseudo = np.zeros((3, *hu.shape), np.float32)
+    side[box], zone[box] = _nearest_part(labels[box], ascending[box], spacing_mm)
+    pseudo[box] = pseudo_labels(labels[box] > 0, sigma_factor)
     # Discs are as stiff as the vertebrae between which they lie.
     column = ndimage.grey_closing(spine.view(np.uint8), (2 * round(8 / spacing_mm[2]) + 1, 1, 1)) > 0
     plain_hu = contrast.take_out(smooth_hu, column & (outside_mm > 1), outside_mm, aorta_hu)
-    layers = pack([hu, smooth_hu, plain_hu, outside_mm, side, pseudo, _distance_mm(column)])
+    layers = pack([hu, smooth_hu, plain_hu, outside_mm, side, zone, pseudo, _distance_mm(column)])
 
     near = _around(labels, NEAR_MM)
     near_stack = Stack(to_tensor(layers[:, *near], device), np.array([near[2].start, near[1].start, 0.0]), spacing_mm)
-    vessel_mm = _section_centres(labels) * spacing_mm
-    off_course = np.linalg.norm(vessel_mm[:, :2] - course.at(vessel_mm[:, 2])[0], axis=1) > FAR_MM
-    vessel_mm = np.repeat(vessel_mm, 1 + 2 * off_course, axis=0)
+    rising_mm = _section_centres(ascending) * spacing_mm
+    root_mm = rising_mm[rising_mm[:, 2] < rising_mm[:, 2].min(initial=np.inf) + 30]
+    iliacs = trace_iliacs(labels, spacing_mm[2], np.r_[course.at(np.array([course.bottom_mm]))[0][0], course.bottom_mm])
+    ostia_ras = np.array([case.ostia_ras.get(name, [np.nan] * 3) for name in OSTIA])
+    coarse = np.s_[:, ::COARSE_PIXEL_MM, ::COARSE_PIXEL_MM]
+    solid = ((plain_hu > BONE_HU) & (outside_mm > 3) | column)[coarse]
+    air = ndimage.binary_opening(smooth_hu[coarse] < WINDOW_HU[0] + 1, np.ones((1, 13, 13)))
     return Source(
-        near_stack, _coarsen(layers, spacing_mm, device), course, vessel_mm, aorta_hu, noise_hu, labels.max() > 1
+        near=near_stack,
+        whole=_coarsen(layers, spacing_mm, device),
+        course=course,
+        vessel_mm=np.concatenate([_section_centres(labels == AORTA) * spacing_mm, rising_mm, *[root_mm] * 3]),
+        aorta_hu=aorta_hu,
+        noise_hu=noise_hu,
+        iliacs=iliacs,
+        from_bone_mm=(COARSE_PIXEL_MM * _distance_mm(solid | air)).astype(np.uint8),
+        renal_bounds_mm=_renal_bounds_mm(course, bool(iliacs), root_mm),
+        ostia_mm=case.scan.to_ijk(ostia_ras) * spacing_mm,
     )
+
+
+def find_ascending(labels: np.ndarray, course: Course) -> np.ndarray:
+    """The pieces of aorta on each slice that lie well in front of the descending one."""
+    ascending = np.zeros(labels.shape, bool)
+    for k in np.flatnonzero((labels == AORTA).any(axis=(1, 2))):
+        _, pieces, _, centres = cv2.connectedComponentsWithStats((labels[k] == AORTA).view(np.uint8))
+        ahead = centres[:, 1] - course.centre_mm[k, 1] > FAR_MM
+        if not ahead[1:].all():
+            ascending[k] = ahead[pieces] & (pieces > 0)
+    return ascending
+
+
+def _renal_bounds_mm(course: Course, bifurcates: bool, root_mm: np.ndarray) -> tuple[float, float]:
+    if course.renal_mm is not None:
+        return course.renal_mm, course.renal_mm
+    if bifurcates:
+        return course.bottom_mm + RENAL_ABOVE_BIFURCATION_MM[0], course.bottom_mm + RENAL_ABOVE_BIFURCATION_MM[1]
+    return -np.inf, root_mm[:, 2].min(initial=np.inf) - RENAL_BELOW_ROOT_MM
 
 
 def pack(layers: list[np.ndarray]) -> np.ndarray:
@@ -157,10 +207,13 @@ def _distance_mm(mask: np.ndarray) -> np.ndarray:
     return (np.stack(planes) - 0.5).clip(0, FAR_MM)
 
 
-def _nearest_side(labels: np.ndarray, spacing_mm: np.ndarray) -> np.ndarray:
+def _nearest_part(labels: np.ndarray, ascending: np.ndarray, spacing_mm: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The SIDE and ZONE layers."""
     nearest = ndimage.distance_transform_edt(labels == 0, spacing_mm[::-1], return_distances=False, return_indices=True)
-    parts = labels[tuple(nearest)]
-    return (parts == RIGHT_ILIAC).astype(np.float32) - (parts == LEFT_ILIAC)
+    side, zone = np.zeros((2, labels.max() + 5), np.float32)
+    for common, external in EXTERNAL_ILIAC_OF.items():
+        side[[common, external]], zone[external] = 1 if common == RIGHT_ILIAC else -1, 1
+    return side[labels][tuple(nearest)], (zone[labels] - ascending)[tuple(nearest)]
 
 
 def _section_centres(labels: np.ndarray) -> np.ndarray:
@@ -170,7 +223,7 @@ def _section_centres(labels: np.ndarray) -> np.ndarray:
             for k, plane in enumerate(labels)
             for centre in cv2.connectedComponentsWithStats((plane > 0).view(np.uint8))[3][1:]
         ]
-    )
+    ).reshape(-1, 3)
 
 
 def _coarsen(layers: np.ndarray, spacing_mm: np.ndarray, device: torch.device) -> Stack:

@@ -1,7 +1,9 @@
-"""The aorta as a task for the trainer: both networks learn at once, each from its own patches."""
+"""The aorta as a task for the trainer: its networks learn side by side, each from its own patches."""
 
+from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import asdict, dataclass
+from copy import deepcopy
+from dataclasses import asdict, dataclass, replace
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -11,38 +13,47 @@ import torch
 from PIL import Image
 from torch.nn import functional
 
-from shapeseg.aorta.labels import AORTA, LEFT_ILIAC, RIGHT_ILIAC
-from shapeseg.aorta.model import PARTS, RENAL, VESSEL, AortaModel, Architecture, Preprocessing
+from shapeseg.aorta.model import EXTERNAL, LEVEL, OSTIA_WINDOW, OUTPUTS, VESSEL, AortaModel, Architecture, Preprocessing
 from shapeseg.aorta.plausibility import AnatomyError
 from shapeseg.aorta.segment import segment_with
 from shapeseg.aorta.unet import UNet
 from shapeseg.errors import ShapeSegError
-from shapeseg_training.aorta.dataset import Case
+from shapeseg_training.aorta import validation
+from shapeseg_training.aorta.anatomy_losses import RENAL_WEIGHT, naming_loss, ostia_loss
+from shapeseg_training.aorta.dataset import Case, labelled_part
 from shapeseg_training.aorta.decoys import decoy
 from shapeseg_training.aorta.losses import MorphologicalLoss
+from shapeseg_training.aorta.mining import with_mistakes
 from shapeseg_training.aorta.overlays import OVERLAID_SCANS, overlays
 from shapeseg_training.aorta.patches import Patches, PatchRecipe, make_patches
-from shapeseg_training.aorta.source import prepare
+from shapeseg_training.aorta.scenes import Scene, Scenes, iliac_scene, sac_scene
+from shapeseg_training.aorta.source import Source, prepare
 from shapeseg_training.metrics import dice
 
-DECOYS, DECOY_SHARE = 40, 0.06
-PARTS_WEIGHT, RENAL_WEIGHT = 0.2, 0.35
-UNENHANCED_WEIGHT = 1.5
-ILIAC_SHARE_OF_SCORE = 0.2
+NETWORKS = ("locator", "outliner", "ostia")
+DECOYS, DECOY_SHARE = 40, 0.04
+OSTIA_WEIGHT = 0.1
+UNTAUGHT_LOGIT, UNTAUGHT_HEAT = -3.0, -9.0
+Batch = dict[str, tuple[list[Scene], Patches]]
 
 
 @dataclass(frozen=True)
 class Size:
     architecture: Architecture
-    outliner_patches: tuple[int, int, int, int]
-    """In each step, as (count, slices, rows, columns)."""
-    locator_patches: tuple[int, int, int, int]
-    validation_sacs: int
+    patches: dict[str, tuple[int, int, int, int]]
+    """For each network, in each step, as (count, slices, rows, columns)."""
+    validation_patches: int
 
 
 SIZES = {
-    "large": Size(Architecture(), (9, 48, 128, 128), (6, 48, 96, 96), 36),
-    "small": Size(Architecture("unet3d", (16, 24, 48, 64), (16, 32, 48, 64)), (2, 32, 96, 96), (2, 32, 64, 64), 4),
+    "large": Size(
+        Architecture(), {"outliner": (9, 48, 128, 128), "locator": (6, 48, 96, 96), "ostia": (4, *OSTIA_WINDOW)}, 36
+    ),
+    "small": Size(
+        Architecture("unet3d", (16, 24, 48, 64), (16, 32, 48, 64)),
+        {"outliner": (2, 32, 96, 96), "locator": (2, 32, 80, 80), "ostia": (1, *OSTIA_WINDOW)},
+        6,
+    ),
 }
 
 
@@ -54,6 +65,8 @@ class Recipe:
     sigma_factor: float = 1.0
     start: str | None = None
     """A model file to go on from. Its networks replace the size's."""
+    only: tuple[str, ...] = NETWORKS
+    """The networks that learn."""
 
 
 class AortaTask:
@@ -62,22 +75,28 @@ class AortaTask:
         start = AortaModel.load(Path(recipe.start)) if recipe.start else AortaModel(size.architecture, Preprocessing())
         if not isinstance(start.outliner, UNet):
             raise ShapeSegError("--from takes one of ShapeSeg's own models, not one trained with --network.")
-        self.network, self._outliner = start.to(device), start.outliner
+        # Without marked ostia, that network would only forget them.
+        marked = any(case.ostia_ras for case in training)
+        self._learners = [name for name in NETWORKS if name in recipe.only and (marked or name != "ostia")]
+        if not self._learners:
+            raise ShapeSegError("The ostia can't be learnt, as ostia.csv marks none in the training scans.")
+        # A model that is never shown an external iliac must learn to stop at the common one's end.
+        anatomy = bool(recipe.start and start.knows_anatomy) or any(case.has_external_iliacs for case in training)
+        self.network = _fitted(start, OUTPUTS if anatomy else EXTERNAL, "ostia" in self._learners).to(device).eval()
+        if anatomy:
+            training, validation = ([labelled_part(case) for case in cases] for cases in (training, validation))
+        for name, network in self.network.named_children():
+            network.requires_grad_(name in self._learners)
         self._training, self._validation, self._recipe = training, validation, recipe
         self._loss = MorphologicalLoss(recipe.norm, recipe.before_sigmoid)
-        pixels = self.network.preprocessing
-        self._narrow = PatchRecipe(size.outliner_patches[1:], pixels.outliner_pixel_mm, False, recipe.sigma_factor)
-        self._wide = PatchRecipe(size.locator_patches[1:], pixels.locator_pixel_mm, True, recipe.sigma_factor)
         with ThreadPoolExecutor(torch.get_num_threads()) as pool:
             sources = list(
                 pool.map(partial(prepare, device=device, sigma_factor=recipe.sigma_factor), training + validation)
             )
-        self._sources, self._held_out = sources[: len(training)], sources[len(training) :]
-        # More of the longer scans and of those truly without contrast, and less of each scan of a repeated patient.
-        scans = [sum(other.patient == case.patient for other in training) for case in training]
-        shares = np.array([len(s.vessel_mm) * s.near.spacing_mm[2] for s in self._sources]) / np.sqrt(scans)
-        shares *= [1 if case.enhanced else UNENHANCED_WEIGHT for case in training]
-        self._shares = shares / shares.sum()
+        sources, self._held_out = sources[: len(training)], sources[len(training) :]
+        if recipe.start and self._learners != ["ostia"]:
+            sources = [with_mistakes(source, self.network) for source in sources]
+        self._scenes = Scenes(training, sources)
 
     def describe(self) -> dict[str, Any]:
         scans = {"training_scans": self._training, "validation_scans": self._validation}
@@ -89,55 +108,59 @@ class AortaTask:
             **{key: [case.name for case in cases] for key, cases in scans.items()},
         }
 
-    def batch(self, rng: np.random.Generator) -> tuple[Patches, Patches]:
-        count = self._size.outliner_patches[0]
-        narrow = [self._sources[index] for index in rng.choice(len(self._sources), count, p=self._shares)]
-        wide = [
-            decoy(int(rng.integers(DECOYS)), self.network.device) if rng.random() < DECOY_SHARE else source
-            for source in narrow[: self._size.locator_patches[0]]
-        ]
-        return make_patches(narrow, self._narrow, rng), make_patches(wide, self._wide, rng)
+    def batch(self, rng: np.random.Generator) -> Batch:
+        batch = {}
+        for name in self._learners:
+            count, *shape = self._size.patches[name]
+            scenes = [self._scene(name, rng) for _ in range(count)]
+            batch[name] = scenes, make_patches(scenes, self._patch_recipe(name, tuple(shape)), rng)
+        return batch
 
-    def loss(self, batch: tuple[Patches, Patches]) -> torch.Tensor:
+    def _scene(self, name: str, rng: np.random.Generator) -> Scene:
+        if name == "ostia":
+            return self._scenes.renal(rng)
+        if name == "locator" and rng.random() < DECOY_SHARE:
+            source = decoy(int(rng.integers(DECOYS)), self.network.device)
+            return Scene(source, source.vessel_mm[0])
+        return self._scenes.any(rng)
+
+    def _patch_recipe(self, name: str, shape: tuple[int, ...]) -> PatchRecipe:
+        pixels, whole_body = self.network.preprocessing, name == "locator"
+        pixel_mm = pixels.locator_pixel_mm if whole_body else pixels.outliner_pixel_mm
+        return PatchRecipe(shape, pixel_mm, whole_body, self._recipe.sigma_factor)
+
+    def loss(self, batch: Batch) -> torch.Tensor:
         if self._recipe.start and self._recipe.size == "small":
             # Two patches give normalisation statistics far worse than those that the model came with.
             self.network.eval()
-        return self._network_loss(self._outliner, batch[0]) + self._network_loss(self.network.locator, batch[1])
+        terms = []
+        for name, (scenes, patches) in batch.items():
+            outputs, attention = self._predict(name, patches)
+            if name == "ostia":
+                terms.append(OSTIA_WEIGHT * ostia_loss(outputs, patches, scenes))
+            else:
+                terms.append(self._loss(_vessel_logits(outputs), attention, patches.vessel, patches.pseudo_label))
+                # Only the locator's heights are ever read.
+                terms.append(naming_loss(outputs, patches, RENAL_WEIGHT if name == "locator" else 0.0))
+        return torch.stack(terms).sum()
 
-    def _predict(self, network: UNet, patches: Patches) -> tuple[torch.Tensor, torch.Tensor, list[torch.Tensor]]:
-        outputs, attention = network(self.network.preprocessing.normalise(patches.hu))
-        outputs = outputs.float()
-        logits = functional.interpolate(outputs[:, VESSEL].contiguous(), scale_factor=2, mode="bilinear")[:, None]
-        return logits, outputs, attention
-
-    def _network_loss(self, network: UNet, patches: Patches) -> torch.Tensor:
-        logits, outputs, attention = self._predict(network, patches)
-        vessel, side = (functional.avg_pool2d(values[:, 0], 2) for values in (patches.vessel, patches.side))
-        # Every slice counts alike, however wide the vessel is on it.
-        weights = vessel / (vessel.sum(dim=(2, 3), keepdim=True) + 1)
-        part = (side > 0.5) * (RIGHT_ILIAC - AORTA) + (side < -0.5) * (LEFT_ILIAC - AORTA)
-        parts_error = functional.cross_entropy(outputs[:, PARTS], part, reduction="none")
-        renal = patches.renal[:, 0]
-        renal_error = (outputs[:, RENAL] - renal.nan_to_num()).abs() * renal.isfinite()
-        errors = PARTS_WEIGHT * parts_error + RENAL_WEIGHT * renal_error
-        extras = (weights * errors).sum() / (weights.sum() + 1)
-        return self._loss(logits, attention, patches.vessel, patches.pseudo_label) + extras
+    def _predict(self, name: str, patches: Patches) -> tuple[torch.Tensor, list[torch.Tensor]]:
+        image = self.network.preprocessing.normalise(patches.hu)
+        with torch.autocast("cpu", torch.bfloat16, enabled=torch.cpu._is_avx512_bf16_supported()):
+            outputs, attention = self.network.get_submodule(name)(image)
+        return outputs.float(), attention
 
     def validate(self) -> dict[str, float]:
-        """Whole scans as users would run them, and the same synthetic sacs each time."""
-        aorta, iliacs = [], []
-        for case in self._validation:
-            labels = self._segment(case)
-            aorta.append(dice(labels == AORTA, case.labels == AORTA))
-            iliacs += [
-                dice(labels == side, case.labels == side) for side in (RIGHT_ILIAC, LEFT_ILIAC) if side in case.labels
-            ]
-        figures = {"aorta_dice": float(np.mean(aorta)), "sac_dice": self._sac_dice()}
-        score = (figures["aorta_dice"] + figures["sac_dice"]) / 2
-        if iliacs:
-            figures["iliac_dice"] = float(np.mean(iliacs))
-            score += ILIAC_SHARE_OF_SCORE * (figures["iliac_dice"] - score)
-        return {**figures, "score": score}
+        """Whole scans as users would run them, and the same synthetic sacs and iliacs each time."""
+        figures: dict[str, float] = {}
+        if self._learners != ["ostia"]:
+            figures |= validation.outline_figures(self._validation, [self._segment(c) for c in self._validation])
+            figures["sac_dice"] = self._patch_dice(sac_scene, self._held_out)
+            if with_iliacs := [source for source in self._held_out if source.has_iliacs]:
+                figures["winding_dice"] = self._patch_dice(partial(iliac_scene, diseased=True), with_iliacs)
+        if "ostia" in self._learners:
+            figures |= validation.ostia_figures(self._validation, self.network)
+        return {**figures, "score": validation.score(figures)}
 
     def overlays(self) -> list[Image.Image]:
         return [
@@ -148,20 +171,46 @@ class AortaTask:
 
     def _segment(self, case: Case) -> np.ndarray:
         try:
-            return segment_with(self.network, case.scan).labels.voxels
+            return segment_with(self.network, case.scan, trust_header=True).labels.voxels
         except AnatomyError:
             return np.zeros_like(case.labels)
 
-    def _sac_dice(self) -> float:
+    def _patch_dice(self, make_scene: Callable[[Source, np.random.Generator], Scene], sources: list[Source]) -> float:
         rng, scores = np.random.default_rng(0), []
         torch.manual_seed(0)
         # A large sac overfills a small patch, so a score on those would rise while real scans got no better.
-        recipe = PatchRecipe(SIZES["large"].outliner_patches[1:], self._narrow.pixel_mm, False, sac_share=1.0)
-        for index in rng.integers(len(self._held_out), size=self._size.validation_sacs):
-            patches = make_patches([self._held_out[index]], recipe, rng)
-            logits, _, _ = self._predict(self._outliner, patches)
-            scores.append(dice(logits > 0, patches.vessel > 0.5))
+        recipe = self._patch_recipe("outliner", SIZES["large"].patches["outliner"][1:])
+        for index in range(self._size.validation_patches):
+            patches = make_patches([make_scene(sources[index % len(sources)], rng)], recipe, rng)
+            scores.append(dice(_vessel_logits(self._predict("outliner", patches)[0]) > 0, patches.vessel > 0.5))
         return float(np.mean(scores))
 
     def save(self, path: Path, training: dict[str, Any]) -> None:
         self.network.save(path, training)
+
+
+def _vessel_logits(outputs: torch.Tensor) -> torch.Tensor:
+    return functional.interpolate(outputs[:, VESSEL].contiguous(), scale_factor=2, mode="bilinear")[:, None]
+
+
+def _fitted(model: AortaModel, outputs: int, with_ostia: bool) -> AortaModel:
+    """With so many outputs, and perhaps a network for the ostia, which starts out knowing what the outliner knows."""
+    model.architecture = replace(model.architecture, outputs=outputs)
+    for network in (model.locator, model.outliner):
+        assert isinstance(network, UNet)
+        network.head = _head(network.head, outputs, kept=min(outputs, network.head.out_channels), bias=UNTAUGHT_LOGIT)
+    if with_ostia and model.ostia is None:
+        assert isinstance(model.outliner, UNet)
+        model.architecture = replace(model.architecture, ostia_widths=model.architecture.outliner_widths)
+        model.ostia = deepcopy(model.outliner)
+        model.ostia.head = _head(model.outliner.head, LEVEL + 1, kept=0, bias=UNTAUGHT_HEAT)
+    return model
+
+
+def _head(old: torch.nn.Conv3d, outputs: int, *, kept: int, bias: float) -> torch.nn.Conv3d:
+    head = torch.nn.Conv3d(old.in_channels, outputs, kernel_size=1)
+    weights = {"weight": torch.zeros_like(head.weight), "bias": torch.full((outputs,), bias)}
+    for name, values in old.state_dict().items():
+        weights[name][:kept] = values[:kept]
+    head.load_state_dict(weights)
+    return head

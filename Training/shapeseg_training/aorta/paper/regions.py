@@ -8,7 +8,7 @@ import numpy as np
 import torch
 from torch.nn import functional
 
-from shapeseg.aorta.labels import AORTA
+from shapeseg.aorta.labels import AORTA, LEFT_ILIAC
 from shapeseg.aorta.model import Preprocessing
 from shapeseg.aorta.paper import resize
 from shapeseg.tensors import to_tensor
@@ -42,8 +42,9 @@ class Region:
 @lru_cache(maxsize=64)
 def cut_region(case: Case, scale: Scale, sigma_factor: float, device: torch.device) -> Region:
     """In place of the paper's hand: the slices that hold the vessel, round the median of its centres on them."""
-    marked = np.flatnonzero(case.labels.any(axis=(1, 2)))
-    centre_yx = np.median([np.argwhere(case.labels[k]).mean(axis=0) for k in marked], axis=0).round().astype(int)
+    labels = _to_common_iliacs(case)
+    marked = np.flatnonzero(labels.any(axis=(1, 2)))
+    centre_yx = np.median([np.argwhere(labels[k]).mean(axis=0) for k in marked], axis=0).round().astype(int)
     half_mm = round(scale.side * scale.pixel_mm / 2)
 
     def cut(voxels: np.ndarray, half: int, outside: float) -> np.ndarray:
@@ -52,21 +53,27 @@ def cut_region(case: Case, scale: Scale, sigma_factor: float, device: torch.devi
 
     hu, vessel = (
         cut(case.scan.voxels, round(REACH * half_mm), WINDOW_HU[0]),
-        cut(case.labels, round(REACH * half_mm), 0),
+        cut(labels, round(REACH * half_mm), 0),
     )
     layers = to_tensor(np.stack([hu, vessel > 0, pseudo_labels(vessel > 0, sigma_factor)], dtype=np.float32), device)
     layers[0] = Preprocessing().normalise(layers[0])
     side = round(REACH * scale.side)
     resized = torch.stack([resize(layer, side, side) for layer in layers], dim=1)
-    return Region(case, resized.half(), cut(case.labels, half_mm, 0) > 0)
+    return Region(case, resized.half(), cut(labels, half_mm, 0) > 0)
 
 
 def ellipses_only(case: Case, count: int) -> Case:
     """Keeps `count` of the marked slices, evenly spread, and of each mark only what its Gaussian says."""
-    marked = np.flatnonzero(case.labels.any(axis=(1, 2)))
+    labels = _to_common_iliacs(case)
+    marked = np.flatnonzero(labels.any(axis=(1, 2)))
     kept = np.unique(marked[((np.arange(count) + 0.5) * len(marked) / count).astype(int)])
-    inside = pseudo_labels(case.labels[kept] > 0) >= ON_OUTLINE
+    inside = pseudo_labels(labels[kept] > 0) >= ON_OUTLINE
     return replace(case, scan=Volume(case.scan.voxels[kept], case.scan.ijk_to_ras), labels=inside * np.uint8(AORTA))
+
+
+def _to_common_iliacs(case: Case) -> np.ndarray:
+    """The paper's task ends there."""
+    return case.labels * (case.labels <= LEFT_ILIAC)
 
 
 def draw_batch(

@@ -1,6 +1,6 @@
 """One of Ma et al.'s networks as a task for the trainer."""
 
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -8,7 +8,7 @@ import numpy as np
 import torch
 from PIL import Image
 
-from shapeseg.aorta.model import AortaModel, Architecture
+from shapeseg.aorta.model import AortaModel
 from shapeseg.aorta.paper import PaperNetwork, resize
 from shapeseg.model_file import shipped_model
 from shapeseg.tensors import to_array
@@ -85,8 +85,8 @@ class PaperTask:
     def save(self, path: Path, training: dict[str, Any]) -> None:
         """With the shipped locator, which stands in for the paper's hand-cut region, so that the file runs alone."""
         shipped = AortaModel.load(shipped_model("aorta"))
-        shipped.architecture = Architecture(
-            "paper", shipped.architecture.locator_widths, (), asdict(self.network.design)
+        shipped.architecture = replace(
+            shipped.architecture, name="paper", outliner_widths=(), paper=asdict(self.network.design)
         )
         shipped.outliner = self.network
         shipped.save(path, training)
