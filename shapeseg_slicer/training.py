@@ -14,6 +14,7 @@ from slicer.i18n import tr as _
 from shapeseg.errors import ShapeSegError
 from shapeseg_slicer.child import ROOT, start_python
 from shapeseg_slicer.install import LOWEST_VERSIONS, TRAINING_VERSIONS, ensure_installed
+from shapeseg_slicer.launch import FAILED
 
 POLL_MS = 250
 LINES_IN_WINDOW = 3
@@ -39,7 +40,7 @@ class Training:
         path = Path(self._folder.name, "output.txt")
         with path.open("wb") as output:
             script = ROOT / "Training" / "train.py"
-            self._process = start_python("-u", script, "--stop-when-stdin-closes", *arguments, stdout=output)
+            self._process = start_python(script, "--stop-when-stdin-closes", *arguments, stdout=output)
         self._output = path.open("rb")
         self.window = slicer.util.createProgressDialog(
             windowTitle=_("ShapeSeg training"), labelText=_("Reading the data"), autoClose=False, autoReset=False
@@ -95,7 +96,7 @@ class Training:
         self._folder.cleanup()
         if self._process.returncode and self._stopped:
             self._say(_("Training was stopped. The same call goes on from the last checkpoint."))
-        elif self._process.returncode not in (0, 1, 2):
+        elif self._process.returncode not in (0, FAILED):
             self._say(_("Training stopped unexpectedly; the computer may have run out of memory."))
         self.window.setCancelButtonText(_("Close"))
         self._show(*self.lines[-LINES_IN_WINDOW:])

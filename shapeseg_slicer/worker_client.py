@@ -46,8 +46,7 @@ class WorkerProcess:
         self.pid: int | None = None
         """The interpreter's, not its launcher's."""
         self.messages: queue.SimpleQueue[Values] = queue.SimpleQueue()
-        # Slicer's module paths don't reach a child, but `-m` looks in the working directory.
-        self._launcher = start_python("-m", "shapeseg.worker", self.folder, stdout=subprocess.PIPE, cwd=ROOT)
+        self._launcher = start_python("shapeseg.worker", self.folder, stdout=subprocess.PIPE, cwd=ROOT)
         threading.Thread(target=self._read, daemon=True).start()
 
     @property

@@ -28,6 +28,18 @@ LOGICS = {
 }
 SLICE_VIEWS = {"Red": "Axial", "Green": "Coronal", "Yellow": "Sagittal"}
 VIEW_SIZE = 600
+# Like the real one, it runs the interpreter as its child, which outlives it, and turns a kill into status 1.
+# Like Slicer 5.10's on Windows, it garbles what is not ASCII in the arguments.
+LAUNCHER = r"""#!/bin/sh
+for argument do
+    shift
+    set -- "$@" "$(printf %s "$argument" | LC_ALL=C tr '\200-\377' '?')"
+done
+{python} "$@"
+status=$?
+[ $status -gt 128 ] && exit 1
+exit $status
+"""
 
 
 def offer_module(name, **members):
@@ -49,10 +61,13 @@ class Application:
         self._offer_launcher()
 
     def start(self, root):
+        self.add_modules(root)
+        self.emit("startupCompleted()")
+
+    def add_modules(self, root):
         """Load the modules of a checkout, or of an installed extension's qt-scripted-modules folder."""
         paths = [*root.glob("AortaMA/*.py"), *root.glob("ChestShapeRegression/*.py")] or root.glob("*.py")
         self.modules = {path.stem: scripted.LoadedModule(path) for path in paths}
-        self.emit("startupCompleted()")
 
     def emit(self, signature):
         for slot in self.slots[signature]:
@@ -132,7 +147,6 @@ class Application:
         )
         slicer.qMRMLNodeComboBox = QtClass(widgets.qMRMLNodeComboBox)
         offer_module("slicer.i18n", tr=lambda text: text, translate=lambda context, text: text)
-        offer_module("slicer.packaging", pip_install=self._pip_install)
         bases = {name: kind for name, kind in vars(scripted).items() if name.startswith("ScriptedLoadableModule")}
         offer_module("slicer.ScriptedLoadableModule", **bases)
         offer_module("SampleData", SampleDataLogic=SimpleNamespace(registerCustomSampleDataSource=self._add_sample))
@@ -144,6 +158,7 @@ class Application:
             applicationName="Slicer",
             applicationLogic=lambda: self.logic,
             connect=lambda signature, slot: self.slots[signature].append(slot),
+            defaultScenePath=self.folder.name,
             layoutManager=lambda: SimpleNamespace(mrmlSliceLogics=self.logic.GetSliceLogics),
             moduleManager=lambda: SimpleNamespace(module=self.modules.get),
             pauseRender=lambda: self._pause_render(1),
@@ -156,17 +171,13 @@ class Application:
         )
 
     def _offer_launcher(self):
-        """Like the real one, it runs the interpreter as its child, which outlives it if it is killed."""
         launcher = Path(self.folder.name, "PythonSlicer")
-        launcher.write_text(f'#!/bin/sh\n{shlex.quote(sys.executable)} "$@"\nexit $?\n')
+        launcher.write_text(LAUNCHER.format(python=shlex.quote(sys.executable)))
         launcher.chmod(0o755)
         os.environ["PATH"] += os.pathsep + self.folder.name
 
     def _pause_render(self, change):
         self.paused_renders += change
-
-    def _pip_install(self, requirements):
-        slicer.util.executePythonModule("pip", ["install", *requirements])
 
     def _add_sample(self, *, category, sampleName, uris, fileNames, nodeNames, customDownloader, thumbnailFileName):
         # SampleDataSource iterates over these three, even with a custom downloader.

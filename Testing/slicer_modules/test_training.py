@@ -1,6 +1,7 @@
 """From a corrected outline to a model of one's own, without leaving Slicer."""
 
 import json
+import sys
 
 import numpy as np
 import pytest
@@ -14,6 +15,7 @@ from shapeseg_slicer.nodes import points_of, volume_node
 from shapeseg_slicer.patients import SECRET_SETTING, pseudonym_of
 from shapeseg_slicer.training import Training
 from shapeseg_training.aorta.folder import read_folder
+from shapeseg_training.start import start
 from slicer_harness import app
 from slicer_harness.scenes import erase_the_top, file_under, open_panel, press, rigid_transform
 
@@ -80,3 +82,26 @@ def test_a_pseudonym_is_one_patients_and_cannot_be_made_without_the_secret():
     assert unknown == ""
     slicer.app.userSettings().remove(SECRET_SETTING)
     assert pseudonym_of(nodes[0]) != first
+
+
+def test_a_folder_name_reaches_the_command_whole_and_a_refusal_is_not_taken_for_a_kill(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    with pytest.raises(ShapeSegError, match="Müller 测试") as refusal:
+        Training("aorta", "--data", "Müller 测试", "-o", "run").wait()
+    assert "memory" not in str(refusal.value)
+
+
+def test_a_killed_run_gets_the_hint_about_memory(tmp_path, monkeypatch):
+    (tmp_path / "torch.py").write_text("import os\nos.kill(os.getpid(), 9)")
+    monkeypatch.setenv("PYTHONPATH", str(tmp_path))
+    with pytest.raises(ShapeSegError, match="run out of memory"):
+        Training("aorta", "--data", tmp_path, "-o", tmp_path / "run").wait()
+
+
+def test_slicers_interpreter_is_told_to_install_through_its_launcher(tmp_path, monkeypatch, capsys):
+    (tmp_path / "PythonSlicer").touch(0o755)
+    monkeypatch.setattr(sys, "executable", str(tmp_path / "python-real"))
+    monkeypatch.delitem(sys.modules, "shapeseg_training.cli", raising=False)
+    monkeypatch.setitem(sys.modules, "torch", None)
+    assert start(["aorta", "--help"]) == 1
+    assert f'"{tmp_path / "PythonSlicer"}" -m pip install torch' in capsys.readouterr().err

@@ -1,8 +1,10 @@
 """What train.py does before any library is loaded."""
 
 import os
+import shutil
 import sys
 import threading
+from pathlib import Path
 
 TIED = "--stop-when-stdin-closes"
 """Slicer's first argument. It can't signal the interpreter behind PythonSlicer, and may itself crash."""
@@ -24,7 +26,9 @@ def start(argv: list[str]) -> int:
         if not module or module.startswith("shapeseg"):
             raise
         package = PIP_NAMES.get(module, module)
-        print(f'This needs {package}; install it with: "{sys.executable}" -m pip install {package}', file=sys.stderr)
+        # Slicer's own interpreter runs only through the launcher beside it.
+        python = shutil.which("PythonSlicer", path=Path(sys.executable).parent) or sys.executable
+        print(f'This needs {package}; install it with: "{python}" -m pip install {package}', file=sys.stderr)
         return 1
 
 
