@@ -14,7 +14,6 @@ from shapeseg_slicer.nodes import Node, title_of
 
 class ChestLogic(Logic[FittedChest]):
     result_class = FittedChest
-    packages = ("torch", "safetensors", "torch-geometric")
     network_module = "shapeseg.chest.fit"
     kind = "chest"
 
