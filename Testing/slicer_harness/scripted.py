@@ -28,17 +28,33 @@ class ScriptedLoadableModuleWidget:
     def setup(self):
         pass
 
+    def onReload(self):
+        slicer.util.reloadScriptedModule(self.moduleName)
+
 
 class ScriptedLoadableModuleTest(unittest.TestCase):
     def delayDisplay(self, message):
         slicer.app.processEvents()
 
 
-class ModuleFrame:
+class ModuleFrame(QtObject):
     """qSlicerScriptedLoadableModuleWidget."""
 
-    def __init__(self, widget):
-        self.self = lambda: widget
+    def __init__(self, module):
+        frame = QtWidgets.QWidget()
+        frame.setLayout(QtWidgets.QVBoxLayout())
+        frame.resize(460, 900)
+        super().__init__(frame)
+        vars(self)["module"] = module
+
+    def self(self):
+        return self.module.widget
+
+    def reload(self):
+        name = self.module.name + "Widget"
+        self.module.widget = getattr(sys.modules[self.module.name], name)(self)
+        setattr(slicer.modules, name, self.module.widget)
+        self.module.widget.setup()
 
 
 class LoadedModule:
@@ -46,27 +62,26 @@ class LoadedModule:
 
     __slots__ = (
         *("acknowledgementText", "categories", "contributors", "dependencies", "helpText", "path", "title"),
-        *("instance", "name", "source", "widget"),
+        *("instance", "name", "widget"),
     )
 
     def __init__(self, path):
         self.path, self.name, self.widget = str(path), path.stem, None
         sys.path.append(str(path.parent))
         spec = importlib.util.spec_from_file_location(self.name, path)
-        self.source = sys.modules[self.name] = importlib.util.module_from_spec(spec)
-        spec.loader.exec_module(self.source)
-        self.instance = getattr(self.source, self.name)(self)
+        source = sys.modules[self.name] = importlib.util.module_from_spec(spec)
+        spec.loader.exec_module(source)
+        self.instance = getattr(source, self.name)(self)
+        if hasattr(self.instance, "setup"):
+            self.instance.setup()
         setattr(slicer.modules, self.name.lower(), self)
 
     def widgetRepresentation(self):
         if self.widget is None:
-            frame = QtWidgets.QWidget()
-            frame.setLayout(QtWidgets.QVBoxLayout())
-            frame.resize(460, 900)
-            self.widget = getattr(self.source, self.name + "Widget")(QtObject(frame))
-            self.widget.setup()
+            frame = ModuleFrame(self)
+            frame.reload()
             frame.show()
-        return ModuleFrame(self.widget)
+        return self.widget.parent
 
     def close_widget(self):
         if self.widget:
@@ -76,6 +91,7 @@ class LoadedModule:
                 selector.setMRMLScene(None)
             self.widget.parent.close()
             self.widget = None
+            delattr(slicer.modules, self.name + "Widget")
 
     def run_self_test(self):
-        getattr(self.source, self.name + "Test")().runTest()
+        getattr(sys.modules[self.name], self.name + "Test")().runTest()

@@ -7,6 +7,7 @@ from pathlib import Path
 from zipfile import ZipFile
 
 import psutil
+import pytest
 
 from build_extension import build
 
@@ -37,6 +38,28 @@ assert Path(psutil.Process(shared_worker().process.pid).cwd()) == root
 print(shared_worker().process.pid)
 app.emit("aboutToQuit()")
 """
+ADD_LATER = """
+import sys
+from pathlib import Path
+from slicer_harness import app
+root = Path(sys.argv[1])
+assert app.scene.ReadFromMRB(str(Path("stored/0.2.0/scene.mrb").resolve()), False)
+app.add_modules(root)
+app.qt.processEvents()
+def awake():
+    return [module.widget.logic for module in app.modules.values() if module.widget and module.widget.logic.current]
+"""
+RELOAD = """
+import slicer
+widget = slicer.util.getModuleWidget("AortaMA")
+names = ["AortaMALib.mask", "shapeseg_slicer.nodes", "shapeseg.volume"]
+for name in names:
+    with next(root.rglob(name.replace(".", "/") + ".py")).open("a") as source:
+        print("MARK = 'edited'", file=source)
+widget.onReload()
+print(*(sys.modules[name].MARK for name in names), len(awake()))
+print(all(isinstance(logic, sys.modules["shapeseg_slicer.logic"].Logic) for logic in awake()))
+"""
 
 
 def run_slicer(script, root):
@@ -54,7 +77,20 @@ def test_installed_from_the_archive_the_self_tests_pass_without_torch_in_slicer_
     assert not psutil.pid_exists(int(worker_pid))
 
 
-def test_a_checkout_on_the_additional_module_paths_finds_its_own_engine(tmp_path):
+@pytest.fixture
+def checkout(tmp_path):
     for name in ("AortaMA", "ChestShapeRegression", "shapeseg", "shapeseg_slicer"):
         shutil.copytree(ROOT / name, tmp_path / name)
-    assert run_slicer(START + "print(*sorted(app.modules))", tmp_path).split() == ["AortaMA", "ChestShapeRegression"]
+    return tmp_path
+
+
+def test_a_checkout_on_the_additional_module_paths_finds_its_own_engine(checkout):
+    assert run_slicer(START + "print(*sorted(app.modules))", checkout).split() == ["AortaMA", "ChestShapeRegression"]
+
+
+def test_modules_added_while_slicer_runs_have_their_samples_and_wake_the_open_scene(checkout):
+    assert run_slicer(ADD_LATER + "print(len(app.samples), len(awake()))", checkout).split() == ["2", "2"]
+
+
+def test_reload_reads_every_package_again_and_keeps_the_results(checkout):
+    assert run_slicer(ADD_LATER + RELOAD, checkout).split() == ["edited"] * 3 + ["2", "True"]
