@@ -23,7 +23,7 @@ class AortaMA(Module):
             title=_("AortaMA"),
             category=translate("qSlicerAbstractCoreModule", "Segmentation"),
             help_text=_(
-                "<p>Segments the outer wall of the aorta and the common iliac arteries in a CT, with or without"
+                "<p>Segments the outer wall of the aorta and the iliac arteries in a CT, with or without"
                 " contrast, and measures it for EVAR planning.</p><p>Pick the CT and press <b>Segment and measure</b>."
                 " Check the outline, then confirm or drag the <b>Renal</b> point, on which every neck value rests."
                 " Click a row to see its section in the red view. Sample Data has a phantom to try it on.</p>"

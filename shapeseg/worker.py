@@ -1,4 +1,4 @@
-"""The warm process that runs the networks for Slicer: `PythonSlicer -m shapeseg.worker FOLDER`.
+"""The warm process that runs the networks for Slicer: `python -m shapeseg.worker FOLDER`.
 
 It takes one job at a time. A line on stdin names the job, whose arguments are in FOLDER, or says "cancel". Marked
 lines on stdout tell the progress and then exactly one ending. It exits when stdin closes, so it can't outlive Slicer.
@@ -52,27 +52,36 @@ def warm_up(*, module: str, progress: Progress) -> Values:
     return {}
 
 
-def segment_aorta(*, voxels: np.ndarray, ijk_to_ras: np.ndarray, model: str | None, progress: Progress) -> Values:
+def segment_aorta(
+    *, voxels: np.ndarray, ijk_to_ras: np.ndarray, model: str | None, device: str | None, progress: Progress
+) -> Values:
     from shapeseg.aorta.segment import segment
 
-    found = segment(Volume(voxels, ijk_to_ras), model=_path(model), progress=progress)
-    return {"labels": found.labels.voxels, "renal_ras": found.renal_ras, "warnings": found.warnings}
+    found = segment(Volume(voxels, ijk_to_ras), model=_path(model), device=device, progress=progress)
+    anatomy = found.anatomy and asdict(found.anatomy)
+    return {"labels": found.labels.voxels, "renal_ras": found.renal_ras, "warnings": found.warnings, "anatomy": anatomy}
 
 
 def suggest_renal(
-    *, voxels: np.ndarray, labels: np.ndarray, ijk_to_ras: np.ndarray, model: str | None, progress: Progress
+    *,
+    voxels: np.ndarray,
+    labels: np.ndarray,
+    ijk_to_ras: np.ndarray,
+    model: str | None,
+    device: str | None,
+    progress: Progress,
 ) -> Values:
     from shapeseg.aorta import segment
 
     scan, mask = Volume(voxels, ijk_to_ras), Volume(labels, ijk_to_ras)
-    return {"renal_ras": segment.suggest_renal(scan, mask, model=_path(model))}
+    return {"renal_ras": segment.suggest_renal(scan, mask, model=_path(model), device=device)}
 
 
-def fit_chest(*, pixels: np.ndarray, pins: list, model: str | None, progress: Progress) -> Values:
+def fit_chest(*, pixels: np.ndarray, pins: list, model: str | None, device: str | None, progress: Progress) -> Values:
     from shapeseg.chest.film import Film
     from shapeseg.chest.fit import fit
 
-    found = fit(Film(pixels), pins=dict(pins), model=_path(model), progress=progress)
+    found = fit(Film(pixels), pins=dict(pins), model=_path(model), device=device, progress=progress)
     return {
         "landmarks": found.landmarks.tolist(),
         "uncertainty_px": found.uncertainty_px.tolist(),

@@ -13,19 +13,21 @@ from slicer.i18n import tr as _
 
 from shapeseg.errors import ShapeSegError
 from shapeseg.worker import Values
-from shapeseg_slicer.install import ensure_installed, is_installed
+from shapeseg_slicer.install import LOWEST_VERSIONS, ensure_installed, is_installed
 from shapeseg_slicer.module import records_of
 from shapeseg_slicer.nodes import Node, in_scene, volume_fingerprint
 from shapeseg_slicer.result import Result
 from shapeseg_slicer.training import Training
+from shapeseg_slicer.views import background_volume
 from shapeseg_slicer.worker_client import Job, shared_worker
 
 AnyResult = TypeVar("AnyResult", bound=Result)
+CURRENT_ATTRIBUTE = "ShapeSeg.Current"
 
 
 class Logic(slicer.util.VTKObservationMixin, ABC, Generic[AnyResult]):
     result_class: type[AnyResult]
-    packages: ClassVar[tuple[str, ...]]
+    packages: ClassVar[tuple[str, ...]] = tuple(LOWEST_VERSIONS)
     """What the worker needs and Slicer lacks."""
     network_module: ClassVar[str]
     kind: ClassVar[str]
@@ -34,9 +36,11 @@ class Logic(slicer.util.VTKObservationMixin, ABC, Generic[AnyResult]):
     def __init__(self) -> None:
         super().__init__()
         self.results: list[AnyResult] = []
-        self.current: AnyResult | None = None
+        self._current: AnyResult | None = None
         self.model: Path | None = None
         """A model file to use in place of the shipped one."""
+        self.device: str | None = None
+        """One of "cpu", "cuda" or "cuda:N". None takes the graphics card if there is one that works."""
         self.job: Job | None = None
         self.progress = (0.0, "")
         self.error = ""
@@ -47,6 +51,17 @@ class Logic(slicer.util.VTKObservationMixin, ABC, Generic[AnyResult]):
         self.addObserver(scene, scene.EndImportEvent, self._resume_results)
         self.addObserver(scene, scene.NodeRemovedEvent, self._drop_broken_results)
         self._resume_results()
+
+    @property
+    def current(self) -> AnyResult | None:
+        """The result in the panel. The records say which it is, so that a saved scene reopens on it."""
+        return self._current
+
+    @current.setter
+    def current(self, result: AnyResult | None) -> None:
+        self._current = result
+        for each in self.results:
+            each.record.SetAttribute(CURRENT_ATTRIBUTE, str(int(each is result)))
 
     @abstractmethod
     def start(self, volume: Node) -> None:
@@ -77,7 +92,8 @@ class Logic(slicer.util.VTKObservationMixin, ABC, Generic[AnyResult]):
 
     def train(self, data: str | Path, output: str | Path, *options: object) -> Training:
         """Fine-tune the model in use on a labelled folder, and return at once. `options` are those of train.py."""
-        return Training(self.kind, "--data", data, "-o", output, "--from", self.model or "shipped", *options)
+        device = ("--device", self.device) if self.device else ()
+        return Training(self.kind, "--data", data, "-o", output, "--from", self.model or "shipped", *device, *options)
 
     def close(self) -> None:
         self.on_change = lambda: None
@@ -137,7 +153,7 @@ class Logic(slicer.util.VTKObservationMixin, ABC, Generic[AnyResult]):
                     raise ShapeSegError(_("The image was changed or deleted during the run; run it again."))
                 then(reply)
 
-        arguments = {**arguments, "model": self.model and str(self.model.resolve())}
+        arguments = {**arguments, "model": self.model and str(self.model.resolve()), "device": self.device}
         self.job, self.error = Job(name, arguments, done, self._fail, self._advance), ""
         self._cancelled = False
         shared_worker().submit(self.job)
@@ -180,6 +196,8 @@ class Logic(slicer.util.VTKObservationMixin, ABC, Generic[AnyResult]):
                         self._resume(self.result_class(record))
                 except ShapeSegError as error:
                     refusal = error
+            if loaded := self.results[len(known) :]:
+                self._show_as_saved(loaded)
             self.result_changed()
             # Only now, so that one result that can't be opened doesn't take the others with it.
             if refusal:
@@ -187,9 +205,19 @@ class Logic(slicer.util.VTKObservationMixin, ABC, Generic[AnyResult]):
 
     def _resume(self, result: AnyResult) -> None:
         if result.whole:
+            result.mend_names()
             result.resume()
             self.adopt(result)
-            self.current = result
+
+    def _show_as_saved(self, loaded: list[AnyResult]) -> None:
+        """The views are as they were saved, so the panel must be too."""
+        # A record that doesn't say gives way to the one whose image is in the views.
+        candidates = [result for result in loaded if result.record.GetAttribute(CURRENT_ATTRIBUTE) != "0"]
+        in_view = [result for result in candidates if result.node("volume") is background_volume()]
+        self.current = (in_view or candidates)[-1] if candidates else None
+        for result in self.results:
+            if result is not self.current:
+                result.set_visible(False)
 
     def _drop_broken_results(self, *_event: object) -> None:
         for result in [result for result in self.results if not result.whole]:

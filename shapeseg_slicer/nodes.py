@@ -1,7 +1,11 @@
 """Between the engine's arrays and MRML nodes."""
 
+import os
+import re
 import zlib
 from collections.abc import Iterable, Mapping, Sequence
+from itertools import chain, count
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -13,6 +17,7 @@ from vtkmodules.util.numpy_support import numpy_to_vtk
 from shapeseg.errors import ShapeSegError
 from shapeseg.io.segments import Segment
 from shapeseg.volume import Volume
+from shapeseg_slicer.acquisition import Acquisition, acquisition_of
 
 Node = Any
 CHECKSUM_VOXELS = 2**24
@@ -22,28 +27,65 @@ def in_scene(node: Node | None) -> bool:
     return node is not None and bool(slicer.mrmlScene.IsNodePresent(node))
 
 
+def frame_of(node: Node) -> str | None:
+    """The ID of the linear transform that moves the node, for its results to share."""
+    return (node.GetParentTransformNode() if acquisition_of(node) else node).GetTransformNodeID()
+
+
 def to_world(node: Node) -> np.ndarray:
     """From the node's own coordinates to the scene's, 4 × 4."""
-    matrix = vtk.vtkMatrix4x4()
-    if parent := node.GetParentTransformNode():
-        if not parent.IsTransformToWorldLinear():
-            message = _(
-                "'{name}' is under a non-linear transform, which Slicer also adds to a tilted or unevenly spaced DICOM"
-                " series; right-click that transform's icon in the Data module and choose 'Harden transform'."
-            )
-            raise ShapeSegError(message.format(name=node.GetName()))
+    matrix, parent = vtk.vtkMatrix4x4(), node.GetParentTransformNode()
+    if (acquisition := acquisition_of(node)) and acquisition.even:
+        return to_world(parent) @ acquisition.to_parent
+    if parent and not parent.IsTransformToWorldLinear():
+        message = _(
+            "'{name}' is under a non-linear transform; right-click that transform's icon in the Data module and choose"
+            " 'Harden transform'."
+        )
+        raise ShapeSegError(message.format(name=node.GetName()))
+    if parent:
         parent.GetMatrixTransformToWorld(matrix)
     return slicer.util.arrayFromVTKMatrix(matrix)
 
 
 def volume_of(node: Node) -> Volume:
-    """A view of the node's voxels, placed where the scene shows them."""
+    """The node's voxels, placed where the scene shows them. They are a view, unless the slices are uneven."""
+    volume, uneven = slices_of(node)
+    return uneven.evened(volume)[0] if uneven else volume
+
+
+def slices_of(node: Node) -> tuple[Volume, Acquisition | None]:
+    """A view of the voxels, and their acquisition if they have yet to be made even."""
     image = node.GetImageData()
     if image is None or image.GetPointData().GetScalars() is None:
         raise ShapeSegError(_("'{name}' holds no image.").format(name=node.GetName()))
     ijk_to_local = vtk.vtkMatrix4x4()
     node.GetIJKToRASMatrix(ijk_to_local)
-    return Volume(slicer.util.arrayFromVolume(node), to_world(node) @ slicer.util.arrayFromVTKMatrix(ijk_to_local))
+    local = Volume(slicer.util.arrayFromVolume(node), slicer.util.arrayFromVTKMatrix(ijk_to_local))
+    if (acquisition := acquisition_of(node)) and not acquisition.even and acquisition.fits(local):
+        local_to_world = to_world(node.GetParentTransformNode()) @ acquisition.to_parent
+        return Volume(local.voxels, local_to_world @ local.ijk_to_ras), acquisition
+    return Volume(local.voxels, to_world(node) @ local.ijk_to_ras), None
+
+
+def source_files(node: Node) -> list[Path]:
+    """Its first file in the DICOM database and the file that it is stored in, as far as they are there."""
+    uids, storage = (node.GetAttribute("DICOM.instanceUIDs") or "").split(), node.GetStorageNode()
+    names = [slicer.dicomDatabase.fileForInstance(uids[0]) if uids else None, storage and storage.GetFileName()]
+    # VTK gives a name that is not UTF-8 as bytes.
+    return [path for name in names if name and (path := Path(os.fsdecode(name))).is_file()]
+
+
+def name_uniquely(node: Node, name: str) -> None:
+    """Slicer saves each node in a file of its name, less any unusual characters, and one would overwrite the other."""
+    others = [other for other in slicer.util.getNodesByClass("vtkMRMLStorableNode") if other is not node]
+    taken = {_file_stem(other.GetName() or "") for other in others if not other.GetHideFromEditors()}
+    names = chain([name], (f"{name} ({number})" for number in count(2)))
+    node.SetName(next(name for name in names if _file_stem(name) not in taken))
+
+
+def _file_stem(name: str) -> str:
+    return re.sub("[^a-z0-9]", "", name.lower())
 
 
 def volume_node(volume: Volume, name: str) -> Node:
@@ -64,8 +106,9 @@ def fingerprint_of(volume: Volume, step: int = 1) -> list[float]:
 
 
 def volume_fingerprint(node: Node) -> list[float]:
-    volume = volume_of(node)
-    return fingerprint_of(volume, step=1 + volume.voxels.size // CHECKSUM_VOXELS)
+    volume, uneven = slices_of(node)
+    places_k = uneven.places_k.tolist() if uneven else []
+    return [*fingerprint_of(volume, step=1 + volume.voxels.size // CHECKSUM_VOXELS), *places_k]
 
 
 def box_round(voxels: np.ndarray) -> tuple[slice, ...]:
@@ -75,10 +118,24 @@ def box_round(voxels: np.ndarray) -> tuple[slice, ...]:
     return tuple(slice(int(indices[0]), int(indices[-1]) + 1) for indices in used)
 
 
+def draw_on(segmentation: Node, node: Node, volume: Volume) -> None:
+    """Give the segmentation the grid of `volume`, which is that of `node` only if its slices are even."""
+    converter, grid = slicer.vtkSegmentationConverter, slicer.vtkOrientedImageData()
+    grid.SetDimensions(volume.voxels.shape[2::-1])
+    grid.SetImageToWorldMatrix(_ijk_to_local(segmentation, volume))
+    geometry = converter.SerializeImageGeometry(grid)
+    segmentation.GetSegmentation().SetConversionParameter(converter.GetReferenceImageGeometryParameterName(), geometry)
+    segmentation.SetNodeReferenceID(segmentation.GetReferenceImageGeometryReferenceRole(), node.GetID())
+
+
+def _ijk_to_local(node: Node, volume: Volume) -> Any:
+    return slicer.util.vtkMatrixFromArray(np.linalg.solve(to_world(node), volume.ijk_to_ras))
+
+
 def add_segments(segmentation: Node, labels: Volume, segments: Mapping[int, Segment]) -> None:
     """One segment for each label that is present. `labels` is in the scene's coordinates."""
     box = box_round(labels.voxels)
-    ijk_to_local = slicer.util.vtkMatrixFromArray(np.linalg.solve(to_world(segmentation), labels.ijk_to_ras))
+    ijk_to_local = _ijk_to_local(segmentation, labels)
     for label, segment in segments.items():
         if (mask := labels.voxels[box] == label).any():
             image = slicer.vtkOrientedImageData()

@@ -13,11 +13,15 @@ from shapeseg.io.folder import MEASUREMENTS, staged
 from shapeseg_slicer import controls
 from shapeseg_slicer.controls import Widget
 from shapeseg_slicer.logic import Logic
-from shapeseg_slicer.nodes import Node
+from shapeseg_slicer.nodes import Node, source_files
 from shapeseg_slicer.table import LinesTable
+from shapeseg_slicer.views import background_volume
 
 AnyLogic = TypeVar("AnyLogic", bound=Logic)
 STATUS_MS = 8000
+DEVICES = (None, "cpu", "cuda")
+AFTER_THE_SELECTORS = -1.0
+"""An observer's priority."""
 
 
 class Panel(Generic[AnyLogic]):
@@ -38,6 +42,10 @@ class Panel(Generic[AnyLogic]):
         self.model.showHistoryButton = False
         self.model.toolTip = _("A model that you trained. Leave it empty for the shipped one.")
         self.model.connect("currentPathChanged(QString)", self._model_chosen)
+        self.device = qt.QComboBox()
+        self.device.addItems([_("Automatic"), _("CPU"), _("NVIDIA graphics card")])
+        self.device.toolTip = _("Automatic takes an NVIDIA graphics card if there is one, and the CPU if that fails.")
+        self.device.connect("currentIndexChanged(int)", self._device_chosen)
 
         self.result = qt.QGroupBox()
         self.warnings = controls.label(controls.CAUTION)
@@ -53,8 +61,9 @@ class Panel(Generic[AnyLogic]):
             _("Write the image and these outlines, without the patient's details, into a folder to train on."),
             self._export,
         )
-        self.advanced = controls.section(_("Advanced"), [(_("Model file:"), self.model)])
+        self.advanced = controls.section(_("Advanced"), [(_("Model file:"), self.model), (_("Device:"), self.device)])
         self._caption, self._training_folder = caption, ""
+        self.loading = False
 
     def lay_out(
         self, *, above_table: Sequence[Widget], below_table: Sequence[Widget], sections: Sequence[Widget]
@@ -74,8 +83,18 @@ class Panel(Generic[AnyLogic]):
             layout.addWidget(widget)
         layout.addStretch(0)
         self.logic.on_change = self.refresh
-        self.refresh()
         self.input.connect("currentNodeChanged(vtkMRMLNode*)", self._input_chosen)
+        scene = slicer.mrmlScene
+        self.logic.addObserver(scene, scene.StartImportEvent, self._loading_began)
+        self.logic.addObserver(scene, scene.EndImportEvent, self.scene_loaded, priority=AFTER_THE_SELECTORS)
+        self.scene_loaded()
+
+    def scene_loaded(self, *_event: object) -> None:
+        """Each selector has just built its list anew, and fallen back to the first entry."""
+        self.loading, in_view = False, background_volume()
+        if not self.logic.current and in_view and in_view.GetClassName() in self.input.nodeTypes:
+            self.input.setCurrentNode(in_view)
+        self.refresh()
 
     def button(self, text: str, tooltip: str, action: Callable[[], object]) -> Widget:
         def act() -> None:
@@ -106,7 +125,12 @@ class Panel(Generic[AnyLogic]):
             for widget in (self.table.widget, self.save_report, self.save_files, self.export):
                 widget.enabled = not result.stale
 
+    def _loading_began(self, *_event: object) -> None:
+        self.loading = True
+
     def _input_chosen(self, volume: Node | None) -> None:
+        if self.loading:
+            return
         # One patient's numbers must never stand under another's name.
         current = self.logic.current
         if slicer.mrmlScene.IsBatchProcessing() or (current and volume and current.node("volume") is volume):
@@ -115,22 +139,29 @@ class Panel(Generic[AnyLogic]):
             with self.logic.reporting():
                 self.logic.select(self.logic.latest("volume", volume))
 
+    def _device_chosen(self, index: int) -> None:
+        self.logic.device = DEVICES[index]
+
     def _model_chosen(self, path: str) -> None:
         self.logic.model = Path(path.strip()) if path.strip() else None
         # The section is folded most of the time.
         self.advanced.text = _("Advanced (your own model is in use)") if self.logic.model else _("Advanced")
 
+    def _beside_the_image(self) -> Path:
+        files = source_files(self.logic.require_result().anchor())
+        return files[0].parent if files else Path(slicer.app.defaultScenePath)
+
     def _save_report(self) -> None:
-        if name := qt.QFileDialog.getSaveFileName(
-            slicer.util.mainWindow(), _("Save report"), "report.html", "HTML (*.html)"
-        ):
+        offered = str(self._beside_the_image() / "report.html")
+        if name := qt.QFileDialog.getSaveFileName(slicer.util.mainWindow(), _("Save report"), offered, "HTML (*.html)"):
             path = Path(name)
             with slicer.util.WaitCursor(), staged(path.parent) as scratch:
                 (scratch / path.name).write_text(self.logic.require_result().report(), encoding="utf-8")
             qt.QDesktopServices.openUrl(qt.QUrl.fromLocalFile(name))
 
     def _save_files(self) -> None:
-        name = qt.QFileDialog.getExistingDirectory(slicer.util.mainWindow(), _("Save result files"))
+        offered = str(self._beside_the_image())
+        name = qt.QFileDialog.getExistingDirectory(slicer.util.mainWindow(), _("Save result files"), offered)
         question = _("This folder already holds a result. Replace it?")
         if name and (not Path(name, MEASUREMENTS).exists() or slicer.util.confirmOkCancelDisplay(question)):
             with slicer.util.WaitCursor(), staged(Path(name)) as scratch:

@@ -4,6 +4,7 @@ All that a result knows is in its record, so a saved scene brings it back alive.
 """
 
 import json
+import statistics
 from collections.abc import Callable
 from typing import Any, ClassVar
 
@@ -12,9 +13,10 @@ from slicer.i18n import tr as _
 
 from shapeseg.errors import ShapeSegError
 from shapeseg_slicer.module import MODULE_ATTRIBUTE, RECORD_CLASS
-from shapeseg_slicer.nodes import Node, in_scene
+from shapeseg_slicer.nodes import Node, frame_of, in_scene, name_uniquely
 
 FORMAT_VERSION = 1
+SEGMENTATION_CLASS = "vtkMRMLSegmentationNode"
 
 
 class Recorded:
@@ -66,17 +68,26 @@ class Recorded:
         """The node with this role. The first call makes it, in the result's folder and under the input's transform."""
         if node := self.node(role):
             return node
-        hierarchy, folder = slicer.mrmlScene.GetSubjectHierarchyNode(), self._folder()
+        # Segment Editor moves a segmentation beside its volume anyway, and DICOM export looks for its study there.
+        parent = self._beside_the_input() if class_name == SEGMENTATION_CLASS else self._folder()
         node = slicer.mrmlScene.AddNewNodeByClass(class_name, name)
-        hierarchy.CreateItem(folder, node)
+        slicer.mrmlScene.GetSubjectHierarchyNode().CreateItem(parent, node)
+        if node.IsA("vtkMRMLStorableNode"):
+            name_uniquely(node, name)
         if node.IsA("vtkMRMLDisplayableNode"):
             node.CreateDefaultDisplayNodes()
-            node.SetAndObserveTransformNodeID(self.anchor().GetTransformNodeID())
+            node.SetAndObserveTransformNodeID(frame_of(self.anchor()))
         if style:
             style(node)
         self.record.SetNodeReferenceID(role, node.GetID())
         self.state["parts"] = [*dict.fromkeys([*self.state["parts"], role])]
         return node
+
+    def mend_names(self) -> None:
+        """A scene that is added to another brings names that are taken."""
+        for node in self.parts():
+            if node.IsA("vtkMRMLStorableNode"):
+                name_uniquely(node, node.GetName())
 
     def remove_part(self, role: str) -> None:
         if node := self.node(role):
@@ -102,11 +113,12 @@ class Recorded:
     def _folder(self) -> int:
         # Found through its nodes, since a folder's own ID changes when the scene is loaded.
         hierarchy = slicer.mrmlScene.GetSubjectHierarchyNode()
-        for node in self.parts():
-            if item := hierarchy.GetItemByDataNode(node):
-                return hierarchy.GetItemParent(item)
-        volume = self.node("volume")
-        item = volume and hierarchy.GetItemByDataNode(volume)
-        return hierarchy.CreateFolderItem(
-            hierarchy.GetItemParent(item) if item else hierarchy.GetSceneItemID(), self.title
-        )
+        items = [hierarchy.GetItemByDataNode(node) for node in self.parts() if not node.IsA(SEGMENTATION_CLASS)]
+        if parents := [hierarchy.GetItemParent(item) for item in items if item]:
+            return statistics.mode(parents)
+        return hierarchy.CreateFolderItem(self._beside_the_input(), self.title)
+
+    def _beside_the_input(self) -> int:
+        hierarchy, anchor = slicer.mrmlScene.GetSubjectHierarchyNode(), self.anchor()
+        item = anchor and hierarchy.GetItemByDataNode(anchor)
+        return hierarchy.GetItemParent(item) if item else hierarchy.GetSceneItemID()

@@ -12,6 +12,11 @@ def set_layout(arrangement: int) -> None:
         layout.SetViewArrangement(arrangement)
 
 
+def background_volume() -> Node | None:
+    layers = slicer.mrmlScene.GetSingletonNode("Red", "vtkMRMLSliceCompositeNode")
+    return layers and slicer.mrmlScene.GetNodeByID(layers.GetBackgroundVolumeID() or "")
+
+
 def aim_slice(name: str, center_ras: np.ndarray, right_ras: np.ndarray, up_ras: np.ndarray, span_mm: ArrayLike) -> None:
     """Centre the view on a point, with these unit vectors along its sides and at least `span_mm` of each in sight."""
     # Slicer has no views when it runs without its window.

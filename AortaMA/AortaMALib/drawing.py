@@ -12,7 +12,7 @@ from shapeseg.aorta.surface import surface
 from shapeseg.aorta.vessels import Branch, Vessels
 from shapeseg.io.segments import AORTA_SEGMENTS
 from shapeseg.volume import Volume
-from shapeseg_slicer.nodes import Node, set_points, style_calliper, style_markup, to_world
+from shapeseg_slicer.nodes import Node, name_uniquely, set_points, style_calliper, style_markup, to_world
 from shapeseg_slicer.result import Result
 
 CENTERLINE_COLOUR, CALLIPER_COLOUR, SECTION_COLOUR = (1.0, 1.0, 1.0), (1.0, 0.9, 0.2), (0.4, 0.9, 1.0)
@@ -102,7 +102,7 @@ def _marked(name: str, row: Row) -> str:
 
 def _calliper(result: Result, role: str, name: str, ends_ras: np.ndarray, colour: tuple) -> Node:
     line = result.part(role, "vtkMRMLMarkupsLineNode", name, partial(style_calliper, colour=colour))
-    line.SetName(name)
+    name_uniquely(line, name)
     line.GetDisplayNode().SetSelectedColor(colour)
     set_points(line, ends_ras)
     return line

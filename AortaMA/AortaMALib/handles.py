@@ -5,7 +5,7 @@ import slicer
 from slicer.i18n import tr as _
 
 from shapeseg.aorta.sheet import Sheet
-from shapeseg_slicer.nodes import Node, points_of, set_points, style_markup
+from shapeseg_slicer.nodes import Node, points_of, set_points, style_markup, to_world
 from shapeseg_slicer.result import Result
 
 NAMES = ("renal", "neck_end", "right_iliac_end", "left_iliac_end")
@@ -22,6 +22,20 @@ def put(result: Result, name: str, point_ras: np.ndarray | None) -> None:
         set_points(_handle(result, name), point_ras)
     elif position(result, name) is not None:
         _handle(result, name).UnsetNthControlPointPosition(0)
+
+
+def remember(result: Result) -> None:
+    """Keep the points in the record, in their own coordinates. Their files may be left out of a save, or mixed up."""
+    nodes = {name: result.node(name) for name in NAMES if position(result, name) is not None}
+    result.state["points_local"] = {name: [*node.GetNthControlPointPosition(0)] for name, node in nodes.items()}
+
+
+def recall(result: Result) -> None:
+    if (points_local := result.state.get("points_local")) is None:
+        return
+    for name in NAMES:
+        point = points_local.get(name)
+        put(result, name, point and to_world(_handle(result, name))[:3] @ [*point, 1])
 
 
 def draw(result: Result, sheet: Sheet) -> None:

@@ -3,9 +3,12 @@
 import slicer
 from slicer.i18n import tr as _
 
+from AortaMALib.anatomy import reading_of
+from AortaMALib.ct import ct_of, misread_file, rightly_placed
 from AortaMALib.follow_up import follow_up
 from AortaMALib.mask import labels_box, segment_labels
 from AortaMALib.result import MeasuredAorta
+from shapeseg.aorta.labels import Anatomy
 from shapeseg.errors import ShapeSegError
 from shapeseg.io.scan import read_scan
 from shapeseg.io.segments import AORTA_SEGMENTS
@@ -14,17 +17,17 @@ from shapeseg.volume import Volume
 from shapeseg.worker import Values
 from shapeseg_slicer.install import is_installed
 from shapeseg_slicer.logic import Logic
-from shapeseg_slicer.nodes import Node, add_segments, in_scene, title_of, volume_of
+from shapeseg_slicer.nodes import Node, add_segments, draw_on, in_scene, title_of
 
 
 class AortaLogic(Logic[MeasuredAorta]):
     result_class = MeasuredAorta
-    packages = ("torch", "safetensors")
     network_module = "shapeseg.aorta.segment"
     kind = "aorta"
 
     def start(self, volume: Node) -> None:
-        scan = read_scan(volume_of(volume)).volume
+        volume = rightly_placed(volume)
+        scan = read_scan(ct_of(volume).volume).volume
         ijk_to_ras = scan.ijk_to_ras
 
         def add(reply: Values) -> None:
@@ -32,9 +35,12 @@ class AortaLogic(Logic[MeasuredAorta]):
             with self.adding(_record(title, reply["warnings"], volume=volume)) as result:
                 name = _("{name} segmentation").format(name=title)
                 segmentation = result.part("segmentation", "vtkMRMLSegmentationNode", name)
-                segmentation.SetReferenceImageGeometryParameterFromVolumeNode(volume)
+                labels = Volume(reply["labels"], ijk_to_ras)
+                draw_on(segmentation, volume, labels)
                 segmentation.GetDisplayNode().SetOpacity2DFill(0.15)
-                add_segments(segmentation, Volume(reply["labels"], ijk_to_ras), AORTA_SEGMENTS)
+                add_segments(segmentation, labels, AORTA_SEGMENTS)
+                if reply["anatomy"]:
+                    result.state["reading"] = reading_of(Anatomy(**reply["anatomy"]), labels)
                 result.measure(reply["renal_ras"])
 
         self.submit("segment_aorta", {"voxels": scan.voxels, "ijk_to_ras": ijk_to_ras}, volume, add)
@@ -48,6 +54,11 @@ class AortaLogic(Logic[MeasuredAorta]):
             with self.adding(_record(segmentation.GetName(), [], volume=volume, segmentation=segmentation)) as result:
                 result.measure(reply.get("renal_ras"))
 
+        if volume and misread_file(volume):
+            message = _(
+                "Slicer has misplaced the slices of '{name}'; 'Segment and measure' loads them in their places."
+            )
+            raise ShapeSegError(message.format(name=volume.GetName()))
         result = self.latest("segmentation", segmentation)
         if result and result.node("volume") is volume:
             result.state["segments"] = {}
@@ -55,7 +66,7 @@ class AortaLogic(Logic[MeasuredAorta]):
             self.select(result)
             return
         box = labels_box(segmentation, segment_labels(segmentation, {}))
-        inputs = adopt_mask(box, volume_of(volume)) if volume else None
+        inputs = adopt_mask(box, ct_of(volume)) if volume else None
         if inputs and inputs.scan and all(map(is_installed, self.packages)):
             scan = inputs.scan.volume
             arguments = {"voxels": scan.voxels, "labels": inputs.labels.voxels, "ijk_to_ras": scan.ijk_to_ras}

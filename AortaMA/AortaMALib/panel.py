@@ -23,7 +23,7 @@ class AortaPanel(Panel[AortaLogic]):
             caption=_("CT:"),
             selector=controls.selector(VOLUMES, _("A CT in Hounsfield units, with or without contrast.")),
             action=_("Segment and measure"),
-            tooltip=_("Outline the aorta and the common iliac arteries, and fill in the planning sheet."),
+            tooltip=_("Outline the aorta and the iliac arteries, and fill in the planning sheet."),
         )
         self.measure_again = self.button(
             _("Measure again"), _("Measure the segmentation as it is now."), self._measure_again
@@ -74,6 +74,10 @@ class AortaPanel(Panel[AortaLogic]):
             self.unconfirmed.visible = not result.stale and has_renal and not result.renal_confirmed
             self.no_renal.visible = not result.stale and not has_renal
             self.reset_ends.visible = not result.stale and bool({*result.state["placed"]} - {"renal"})
+
+    def scene_loaded(self, *_event: object) -> None:
+        self._follow_up_of = None
+        super().scene_loaded()
 
     def _measuring_section(self) -> Widget:
         self.segmentation = controls.selector(
@@ -130,6 +134,8 @@ class AortaPanel(Panel[AortaLogic]):
             self.logic.require_result().pick(self.table.rows[row].key)
 
     def _segmentation_chosen(self, segmentation: Node | None) -> None:
+        if self.loading:
+            return
         with self.logic.reporting():
             self.its_scan.setCurrentNode(None)
             self.its_scan.setCurrentNode(segmentation and scan_of(segmentation, self.input.currentNode()))

@@ -8,7 +8,10 @@ import slicer
 from slicer.i18n import tr as _
 
 from AortaMALib import drawing, handles
+from AortaMALib.anatomy import updated
+from AortaMALib.ct import ct_of
 from AortaMALib.mask import labels_box, labels_in_field, segment_labels
+from shapeseg.aorta.labels import Anatomy
 from shapeseg.aorta.measure import measure
 from shapeseg.aorta.sheet import Landmarks, Row, Sheet
 from shapeseg.aorta.vessels import Vessels
@@ -17,7 +20,7 @@ from shapeseg.io.aorta_training import export_scan
 from shapeseg.jobs.aorta import AortaResult, adopt_mask, write_aorta
 from shapeseg.volume import Volume
 from shapeseg_slicer import views
-from shapeseg_slicer.nodes import Node, fingerprint_of, volume_fingerprint, volume_of
+from shapeseg_slicer.nodes import Node, fingerprint_of, volume_fingerprint
 from shapeseg_slicer.patients import pseudonym_of
 from shapeseg_slicer.result import SAME_PLACE_MM, Line, Result
 
@@ -27,7 +30,10 @@ SOFT_TISSUE_HU = (450, 60)
 
 
 class MeasuredAorta(Result):
-    """Its state holds `segments` (ID to label), `placed` (the points that the user has set) and `picked` (a row)."""
+    """Its state holds `segments` (ID to label), `points_local`, `placed` (those the user set) and `picked` (a row).
+
+    If the networks named the anatomy, it holds their `reading` too.
+    """
 
     module_name = "AortaMA"
     essential_roles = ("segmentation",)
@@ -39,6 +45,7 @@ class MeasuredAorta(Result):
         self.growth: tuple[list[Line], list[str]] = [], []
         """The follow-up's lines and warnings."""
         self._shown_ras: dict[str, np.ndarray | None] = {}
+        self._changed_since_saved: list[str] = []
 
     @property
     def lines(self) -> list[Line]:
@@ -47,7 +54,8 @@ class MeasuredAorta(Result):
     @property
     def warnings(self) -> list[str]:
         sheet = self.sheet.warnings if self.sheet else ()
-        return [*self.state["warnings"], *self.state["mask_warnings"], *sheet, *self.growth[1]]
+        inputs = [*self.state["mask_warnings"], *self.state["warnings"]]
+        return [*self._changed_since_saved, *inputs, *sheet, *self.growth[1]]
 
     @property
     def renal_confirmed(self) -> bool:
@@ -57,11 +65,14 @@ class MeasuredAorta(Result):
         """The labels and the scan, as the nodes have them now."""
         box, volume = self._box(), self.node("volume")
         if volume:
-            found = adopt_mask(box, volume_of(volume))
+            found = adopt_mask(box, ct_of(volume))
         else:
             found = AortaResult(labels_in_field(self.node("segmentation"), box))
         self.state["mask_warnings"] = found.warnings
-        return replace(found, warnings=(*self.state["warnings"], *found.warnings))
+        if reading := self.state.get("reading"):
+            reading = self.state["reading"] = updated(reading, found.labels)
+            found = replace(found, anatomy=Anatomy(**reading["now"]))
+        return replace(found, warnings=(*found.warnings, *self.state["warnings"]))
 
     def fingerprint(self) -> list[float]:
         volume = self.node("volume")
@@ -84,11 +95,23 @@ class MeasuredAorta(Result):
         self._watch_inputs()
 
     def resume(self) -> None:
+        handles.recall(self)
         self._watch_inputs()
         self.check_inputs()
-        if not self.stale:
-            self.sheet = measure(self.inputs().traced(), self._landmarks())
-            self._watch_handles()
+        if self.stale:
+            return
+        saved, vessels = self.lines, self.inputs().traced()
+        # The panel must show what a report would, even if this version measures otherwise.
+        with self.updating():
+            self._fill_sheet(vessels)
+            self._changed_since_saved = _differences(saved, self.lines)
+
+    def check_inputs(self) -> None:
+        super().check_inputs()
+        if self.whole and not slicer.mrmlScene.IsClosing():
+            # Hardening a transform changes the points' own coordinates, and no new sheet follows.
+            handles.remember(self)
+            self.save_state()
 
     def follow_points(self) -> None:
         now = {name: handles.position(self, name) for name in self._shown_ras}
@@ -183,7 +206,9 @@ class MeasuredAorta(Result):
     def _fill_sheet(self, vessels: Vessels) -> None:
         self.sheet = sheet = measure(vessels, self._landmarks())
         self.state["lines"] = [line_of(row) for row in sheet.rows]
+        self._changed_since_saved = []
         handles.draw(self, sheet)
+        handles.remember(self)
         picked = self.state["picked"]
         drawing.draw_callipers(self, sheet["max_diameter_mm"], sheet[picked] if picked in sheet.values else None)
         drawing.draw_neck_on_plot(self, sheet)
@@ -210,6 +235,15 @@ class MeasuredAorta(Result):
 def line_of(row: Row) -> Line:
     value = row.text if row.value is None else f"{row.text} {row.unit}".replace(" °", "°").strip()
     return Line(row.label, value, row.note, row.group, row.definition, row.key)
+
+
+def _differences(saved: list[Line], now: list[Line]) -> list[str]:
+    values = {line.key: line.value for line in now}
+    changed = [line for line in saved if values.get(line.key, line.value) != line.value]
+    were = "; ".join(_("{label} was {value}").format(label=line.label, value=line.value) for line in changed)
+    return [_("Some values differ from those saved in the scene; check the points. {were}.").format(were=were)] * bool(
+        were
+    )
 
 
 def _same_point(first: np.ndarray | None, second: np.ndarray | None) -> bool:

@@ -1,17 +1,15 @@
 """A volume node as the engine's film."""
 
 from dataclasses import replace
-from pathlib import Path
 
 import numpy as np
-import slicer
 
 from shapeseg.chest.film import Film, volume_refusal
 from shapeseg.io.dicom_frames import is_dicom
 from shapeseg.io.itk import to_image
 from shapeseg.io.radiograph_dicom import Header, read_header
 from shapeseg.io.radiograph_itk import film_from_image
-from shapeseg_slicer.nodes import Node, volume_of
+from shapeseg_slicer.nodes import Node, source_files, volume_of
 
 
 def film_of(node: Node, header: Header) -> Film:
@@ -24,10 +22,8 @@ def film_of(node: Node, header: Header) -> Film:
 
 def header_of(node: Node) -> Header:
     """From the DICOM file, if there is one. The node's own spacing may be a default, or dots per inch."""
-    uids, storage = (node.GetAttribute("DICOM.instanceUIDs") or "").split(), node.GetStorageNode()
-    names = [slicer.dicomDatabase.fileForInstance(uids[0]) if uids else None, storage and storage.GetFileName()]
-    for path in map(Path, filter(None, names)):
-        if path.is_file() and is_dicom(path):
+    for path in source_files(node):
+        if is_dicom(path):
             return read_header(path, volume_of(node).voxels.shape[1:3])
     return Header(None, None, None)
 

@@ -24,6 +24,8 @@ from shapeseg_slicer import views
 from shapeseg_slicer.nodes import (
     Node,
     add_segments,
+    draw_on,
+    frame_of,
     points_of,
     set_points,
     style_calliper,
@@ -146,11 +148,11 @@ class FittedChest(Result):
         """A new one each time, so that no edit of an earlier one is lost."""
         with self.updating():
             role = f"segmentation{len(self.state['parts'])}"
-            name = slicer.mrmlScene.GenerateUniqueName(_("{name} segmentation").format(name=self.title))
+            name = _("{name} segmentation").format(name=self.title)
             segmentation = self.part(role, "vtkMRMLSegmentationNode", name)
-            segmentation.SetReferenceImageGeometryParameterFromVolumeNode(self.node("volume"))
             segmentation.GetDisplayNode().SetOpacity2DFill(0.2)
             volume = volume_of(self.node("volume"))
+            draw_on(segmentation, self.node("volume"), volume)
             for key, mask in masks(self.fitted.landmarks, self.film.pixels.shape).items():
                 if mask.any():
                     labels = Volume(mask.reshape(volume.voxels.shape[:3]), volume.ijk_to_ras)
@@ -185,7 +187,7 @@ class FittedChest(Result):
         self.film, self._placement = film_of(volume, Header(**self.state["header"])), volume_of(volume).ijk_to_ras
         for node in self.parts():
             if node.IsA("vtkMRMLMarkupsNode"):
-                node.SetAndObserveTransformNodeID(volume.GetTransformNodeID())
+                node.SetAndObserveTransformNodeID(frame_of(volume))
 
     def _draw_outline(self, structure: Structure, points_px: np.ndarray, pinned: np.ndarray) -> None:
         curve = self.part(structure.name, "vtkMRMLMarkupsClosedCurveNode", structure.title, partial(_style, structure))

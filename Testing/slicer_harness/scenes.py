@@ -1,5 +1,7 @@
 """What a user does with the scene, for tests."""
 
+import re
+
 import numpy as np
 import slicer
 import vtk
@@ -59,27 +61,50 @@ def file_under(node, patient_id, day="20250101"):
     hierarchy.CreateItem(study, node)
 
 
-def erase_the_top(segmentation):
-    """Through the call that Segment Editor's effects make."""
-    eraser, segment_id = slicer.vtkOrientedImageData(), segmentation.GetSegmentation().GetNthSegmentID(0)
+def erase_the_top(segmentation, index=0):
+    """A tenth of this segment, through Segment Editor's logic."""
+    eraser, segment_id = slicer.vtkOrientedImageData(), segmentation.GetSegmentation().GetNthSegmentID(index)
     segmentation.GetBinaryLabelmapRepresentation(segment_id, eraser)
     voxels = vtk.util.numpy_support.vtk_to_numpy(eraser.GetPointData().GetScalars())
-    voxels[np.flatnonzero(voxels)[-np.count_nonzero(voxels) // 10 :]] = 0
-    logic = slicer.vtkSlicerSegmentationsModuleLogic
-    assert logic.SetBinaryLabelmapToSegment(eraser, segmentation, segment_id, logic.MODE_REPLACE)
+    voxels[np.flatnonzero(voxels)[: -np.count_nonzero(voxels) // 10]] = 0
+    editor, settings = slicer.vtkSlicerSegmentEditorLogic(), app.scene.AddNewNodeByClass("vtkMRMLSegmentEditorNode")
+    editor.SetMRMLScene(app.scene)
+    editor.SetSegmentEditorNode(settings)
+    editor.SetSegmentationNode(segmentation)
+    editor.SetSourceVolumeNode(segmentation.GetNodeReference(segmentation.GetReferenceImageGeometryReferenceRole()))
+    editor.ModifySegmentByLabelmap(segmentation, segment_id, eraser, editor.ModificationModeRemove, True, True)
+    app.scene.RemoveNode(settings)
     app.qt.processEvents()
 
 
-def save_and_reopen(folder):
-    """As after a restart of Slicer: no module has its panel until the scene asks for it."""
-    bundle = str(folder / "scene.mrb")
-    assert app.scene.WriteToMRB(bundle)
+def save_as_files(folder):
+    """As the Save dialog does: each file is named after its node, without the characters that Slicer bans."""
+    for node in slicer.util.getNodesByClass("vtkMRMLStorableNode"):
+        listed = node.GetSaveWithScene() and not node.GetHideFromEditors()
+        if storage := listed and node.AddDefaultStorageNode() and node.GetStorageNode():
+            # In lower case, since Windows tells no difference.
+            name = re.sub(r"[^a-z0-9 _.()$!~#'%^{}-]", "", node.GetName().lower()).strip()
+            storage.SetFileName(str(folder / f"{name}.{storage.GetDefaultWriteFileExtension()}"))
+            assert storage.WriteData(node)
+    app.scene.SetRootDirectory(str(folder))
+    assert app.scene.Commit(str(folder / "scene.mrml"))
+    return folder / "scene.mrml"
+
+
+def reopen(path, *, restart=True):
+    """After a restart of Slicer, no module has its panel until the scene asks for it."""
     app.qt.processEvents()
     app.close_scene()
-    for module in app.modules.values():
+    for module in app.modules.values() if restart else ():
         module.close_widget()
-    assert app.scene.ReadFromMRB(bundle, False)
+    app.scene.SetURL(str(path))
+    assert app.scene.ReadFromMRB(str(path), False) if path.suffix == ".mrb" else app.scene.Import()
     app.qt.processEvents()
+
+
+def save_and_reopen(folder, *, restart=True):
+    assert app.scene.WriteToMRB(str(folder / "scene.mrb"))
+    reopen(folder / "scene.mrb", restart=restart)
 
 
 def table_of(node):

@@ -57,8 +57,10 @@ class qMRMLNodeComboBox(QtWidgets.QWidget):
     def setMRMLScene(self, scene):
         for tag in self._tags:
             self._scene.RemoveObserver(tag)
-        events = (scene.NodeAddedEvent, scene.NodeRemovedEvent, scene.EndBatchProcessEvent) if scene else ()
+        events = (scene.NodeAddedEvent, scene.NodeRemovedEvent) if scene else ()
         self._scene, self._tags = scene, [scene.AddObserver(event, self._follow_scene) for event in events]
+        events = (scene.EndImportEvent, scene.EndCloseEvent) if scene else ()
+        self._tags += [scene.AddObserver(event, self._rebuild) for event in events]
         self._follow_scene()
 
     def currentNode(self):
@@ -78,6 +80,11 @@ class qMRMLNodeComboBox(QtWidgets.QWidget):
         nodes = [node for kind in self.nodeTypes for node in slicer.util.getNodesByClass(kind, self._scene)]
         exact = [node for node in nodes if self.showChildNodeTypes or node.GetClassName() in self.nodeTypes]
         return [node for node in exact if not node.GetHideFromEditors()]
+
+    def _rebuild(self, *_):
+        """qMRMLSceneModel empties the list and fills it again, which forgets the choice."""
+        self.setCurrentNode(None)
+        self._follow_scene()
 
     def _follow_scene(self, *_):
         listed = self._listed()

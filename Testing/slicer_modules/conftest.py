@@ -6,6 +6,7 @@ import slicer
 import vtk
 from PySide6 import QtGui, QtWidgets
 
+from shapeseg.worker import JOBS, take_values, write_values
 from slicer_harness import app
 from slicer_harness.application import VIEW_SIZE
 from slicer_harness.views import SliceView, ThreeDView, close_views
@@ -53,7 +54,11 @@ def user(monkeypatch):
 
     class User:
         def __init__(self):
-            self.path, self.agrees, self.questions, self.opened = "", True, [], []
+            self.path, self.agrees, self.questions, self.opened, self.offered = "", True, [], [], []
+
+        def choose(self, _window, _title, start="", *_filter):
+            self.offered.append(start)
+            return str(self.path)
 
         def ask(self, text, *title):
             self.questions.append(text)
@@ -63,6 +68,20 @@ def user(monkeypatch):
     monkeypatch.setattr(slicer.util, "confirmOkCancelDisplay", person.ask)
     # PythonQt returns the bare name, where PySide adds the filter.
     for dialog in ("getSaveFileName", "getExistingDirectory"):
-        monkeypatch.setattr(QtWidgets.QFileDialog, dialog, lambda *_: str(person.path))
+        monkeypatch.setattr(QtWidgets.QFileDialog, dialog, person.choose)
     monkeypatch.setattr(QtGui.QDesktopServices, "openUrl", lambda url: person.opened.append(url.toLocalFile()))
     return person
+
+
+@pytest.fixture
+def worker_in_this_process(monkeypatch, tmp_path):
+    """The worker's jobs and its files without its process, for tests that patch what the engine sees."""
+
+    def crossed(values):
+        write_values(tmp_path / "values", values)
+        return take_values(tmp_path / "values")
+
+    def submit(_worker, job):
+        job.on_done(crossed(JOBS[job.name](**crossed(job.arguments), progress=job.on_progress)))
+
+    monkeypatch.setattr("shapeseg_slicer.worker_client.Worker.submit", submit)

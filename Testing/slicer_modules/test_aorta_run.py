@@ -19,6 +19,8 @@ from slicer_harness import app
 from slicer_harness.scenes import (
     count_pixels,
     data_nodes,
+    erase_the_top,
+    file_under,
     load_volume,
     open_panel,
     press,
@@ -68,13 +70,12 @@ def test_the_button_turns_a_real_scan_without_contrast_into_nodes(panel, data, v
     true = read_volume(data / "aorta/labelsTs/acrinflt_001_abd_nc.nii.gz").voxels == 1
     assert 2 * (found & true).sum() / (found.sum() + true.sum()) > 0.87
     terminologies = slicer.modules.terminologies.logic()
-    for index, expected in enumerate(AORTA_SEGMENTS.values()):
-        segment = segments.GetNthSegment(index)
+    assert segments.GetNumberOfSegments() >= 3
+    for segment_id, label in result.state["segments"].items():
+        segment, expected = segments.GetSegment(segment_id), AORTA_SEGMENTS[label]
         assert (segment.GetName(), segment.GetColor()) == (expected.name, pytest.approx(expected.colour))
         assert terminologies.DeserializeTerminologyEntry(segment.GetTerminology(), slicer.vtkSlicerTerminologyEntry())
 
-    hierarchy = app.scene.GetSubjectHierarchyNode()
-    assert len({hierarchy.GetItemParent(hierarchy.GetItemByDataNode(node)) for node in result.parts()}) == 1
     assert segmentation.GetParentTransformNode() is result.node("model").GetParentTransformNode() is transform
     bounds = np.zeros(6)
     result.node("model").GetRASBounds(bounds)
@@ -193,3 +194,20 @@ def test_a_scan_deleted_during_the_run_gets_no_result(panel, phantom):
     settle(panel)
     assert "changed or deleted during the run" in panel.error.text
     assert not panel.logic.results
+
+
+def test_the_segmentation_stands_in_its_study_and_an_edit_scatters_nothing(panel, phantom):
+    volume, hierarchy = volume_node(phantom.scan, "CT"), app.scene.GetSubjectHierarchyNode()
+    file_under(volume, "A")
+    result = panel.logic.run(volume)
+    segmentation = result.node("segmentation")
+
+    def parent(node):
+        return hierarchy.GetItemParent(hierarchy.GetItemByDataNode(node))
+
+    folder, before_the_edit = parent(result.node("model")), parent(segmentation)
+    erase_the_top(segmentation)
+    press(panel, panel.measure_again)
+    assert {parent(node) for node in result.parts() if node is not segmentation} == {folder}
+    # Slicer's DICOM export asks for a new patient and study unless the node's own parent is a study.
+    assert before_the_edit == parent(segmentation) == parent(volume)

@@ -12,10 +12,13 @@ from PIL import Image
 
 import shapeseg
 from ChestShapeRegressionLib.film import to_px, to_ras
+from ct_files import save
+from failing_card import TOO_OLD, failing_card
 from shapeseg.chest.outlines import crossing_edges, masks
 from shapeseg.chest.phantom import chest_phantom
 from shapeseg.chest.structures import HEART, RIGHT_LUNG, STRUCTURES
 from shapeseg.io.segments import CHEST_SEGMENTS
+from shapeseg.notices import CPU_INSTEAD
 from shapeseg.volume import Volume
 from shapeseg_slicer.nodes import points_of, volume_node
 from shapeseg_slicer.worker_client import shared_worker
@@ -268,3 +271,20 @@ def test_fifty_runs_in_one_worker_do_not_grow_it(panel, result, pixels):
     assert shared_worker().process.pid == process.pid
     assert min(sizes_mb[-10:]) < max(sizes_mb[:10]) + 15
     assert not [*shared_worker().process.folder.iterdir()]
+
+
+def test_the_save_dialogs_open_beside_the_image(panel, pixels, user, tmp_path):
+    folder = tmp_path / "Müller 测试"
+    folder.mkdir()
+    panel.logic.run(load_volume(save(Volume(pixels[None], PICTURE_TO_RAS), folder / "film.nrrd")))
+    press(panel, panel.save_report)
+    press(panel, panel.save_files)
+    assert user.offered == [str(folder / "report.html"), str(folder)]
+
+
+@pytest.mark.usefixtures("worker_in_this_process")
+def test_the_panel_says_when_the_cpu_stood_in_for_the_graphics_card(panel, pixels):
+    with failing_card(TOO_OLD):
+        panel.logic.run(volume_node(Volume(pixels[None], PICTURE_TO_RAS), "Film"))
+    assert panel.warnings.visible
+    assert CPU_INSTEAD in panel.warnings.text

@@ -27,10 +27,8 @@ def test_results_open_in_slicer_and_come_back(tmp_path):
         return node
 
     node, ct = loaded("vtkMRMLSegmentationNode", "aorta.seg.nrrd"), volume_node(ct_around(labels), "CT")
-    for segment_id, (label, expected) in zip(
-        node.GetSegmentation().GetSegmentIDs(), AORTA_SEGMENTS.items(), strict=True
-    ):
-        segment = node.GetSegmentation().GetSegment(segment_id)
+    for segment_id, label in zip(node.GetSegmentation().GetSegmentIDs(), np.unique(labels.voxels)[1:], strict=True):
+        segment, expected = node.GetSegmentation().GetSegment(segment_id), AORTA_SEGMENTS[label]
         assert (segment.GetName(), segment.GetTerminology()) == (expected.name, expected.terminology)
         assert segment.GetColor() == pytest.approx(expected.colour)
         drawn = slicer.util.arrayFromSegmentBinaryLabelmap(node, segment_id, ct)

@@ -5,8 +5,9 @@ import pytest
 import qt
 from PySide6 import QtWidgets
 
+from shapeseg_slicer.nodes import volume_node
 from slicer_harness import app, widgets
-from slicer_harness.scenes import open_panel
+from slicer_harness.scenes import open_panel, press
 
 ROOT = Path(__file__).parents[2]
 CONTROLS = (QtWidgets.QAbstractButton, QtWidgets.QSpinBox, widgets.qMRMLNodeComboBox, widgets.ctkPathLineEdit)
@@ -56,3 +57,14 @@ def test_a_name_in_a_message_stays_text():
 def test_the_harness_refuses_what_pythonqt_would_not_do(mistake):
     with pytest.raises((AttributeError, TypeError)):
         mistake(qt.QPushButton())
+
+
+@pytest.mark.parametrize("name", ["AortaMA", "ChestShapeRegression"])
+def test_the_chosen_device_reaches_the_engine(name):
+    panel = open_panel(name)
+    volume_node(app.modules[name].instance.make_phantom(), "Phantom")
+    panel.device.currentIndex = 1
+    assert (panel.device.currentText, panel.logic.device) == ("CPU", "cpu")
+    panel.logic.device = "cuda:99"
+    press(panel, panel.run)
+    assert "'cuda:99' is not available" in panel.error.text
