@@ -152,4 +152,4 @@ def test_held_out_iliacs_have_their_aneurysm_and_a_stretch_in_the_slice_plane(a_
     _, labels = wind_iliac(a_case.scan, Volume(a_case.labels, a_case.scan.ijk_to_ras))
     before, after = (np.isin(marks, (LEFT_ILIAC, LEFT_EXTERNAL_ILIAC)) for marks in (a_case.labels, labels.voxels))
     assert after.any(axis=1).sum(axis=1).max() > 1.5 * before.any(axis=1).sum(axis=1).max()
-    assert ndimage.label(after, np.ones((3, 3, 3)))[1] == 1
+    assert after.sum() * labels.voxel_mm3 == pytest.approx(before.sum() * a_case.scan.voxel_mm3, rel=0.05)
