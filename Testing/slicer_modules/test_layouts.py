@@ -48,6 +48,7 @@ app.add_modules(root)
 app.qt.processEvents()
 def awake():
     return [module.widget.logic for module in app.modules.values() if module.widget and module.widget.logic.current]
+print(len(app.samples), "samples,", len(awake()), "awake")
 """
 RELOAD = """
 import slicer
@@ -57,7 +58,7 @@ for name in names:
     with next(root.rglob(name.replace(".", "/") + ".py")).open("a") as source:
         print("MARK = 'edited'", file=source)
 widget.onReload()
-print(*(sys.modules[name].MARK for name in names), len(awake()))
+print(*(sys.modules[name].MARK for name in names), len(awake()), "awake", end=" ")
 print(all(isinstance(logic, sys.modules["shapeseg_slicer.logic"].Logic) for logic in awake()))
 """
 
@@ -88,9 +89,7 @@ def test_a_checkout_on_the_additional_module_paths_finds_its_own_engine(checkout
     assert run_slicer(START + "print(*sorted(app.modules))", checkout).split() == ["AortaMA", "ChestShapeRegression"]
 
 
-def test_modules_added_while_slicer_runs_have_their_samples_and_wake_the_open_scene(checkout):
-    assert run_slicer(ADD_LATER + "print(len(app.samples), len(awake()))", checkout).split() == ["2", "2"]
-
-
-def test_reload_reads_every_package_again_and_keeps_the_results(checkout):
-    assert run_slicer(ADD_LATER + RELOAD, checkout).split() == ["edited"] * 3 + ["2", "True"]
+def test_modules_added_while_slicer_runs_wake_the_open_scene_and_reload_reads_every_package_again(checkout):
+    added, reloaded = run_slicer(ADD_LATER + RELOAD, checkout).splitlines()
+    assert added == "2 samples, 2 awake"
+    assert reloaded == "edited edited edited 2 awake True"

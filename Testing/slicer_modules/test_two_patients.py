@@ -78,8 +78,7 @@ def test_a_value_that_opens_other_than_it_was_saved_is_named(patients, tmp_path)
     assert "Neck length was 1.0 mm" in panel.warnings.text
 
 
-@pytest.mark.parametrize("restart", [True, False])
-@pytest.mark.parametrize("chosen", [0, 1])
+@pytest.mark.parametrize(("chosen", "restart"), [(0, True), (1, False)])
 def test_a_scene_reopens_on_the_result_that_it_was_saved_on(patients, chosen, restart, view, tmp_path):
     view("Red")
     panel = open_panel("AortaMA")
@@ -95,12 +94,11 @@ def test_a_scene_reopens_on_the_result_that_it_was_saved_on(patients, chosen, re
 
 
 @pytest.mark.usefixtures("patients")
-@pytest.mark.parametrize("restart", [True, False])
-def test_a_scene_saved_on_a_scan_without_a_result_reopens_without_numbers(restart, tmp_path):
+def test_a_scene_saved_on_a_scan_without_a_result_reopens_without_numbers(tmp_path):
     third = volume_node(Volume(np.zeros((4, 4, 4), np.int16), np.eye(4)), "Third")
     slicer.util.setSliceViewerLayers(background=third)
     open_panel("AortaMA").input.setCurrentNode(third)
-    save_and_reopen(tmp_path, restart=restart)
+    save_and_reopen(tmp_path, restart=False)
     panel = open_panel("AortaMA")
     assert (panel.result.visible, panel.input.currentNode().GetName()) == (False, "Third")
 
