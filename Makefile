@@ -3,7 +3,7 @@ PYTHON312 ?= python3.12
 BIN := .venv/bin
 SLICER_VENV := .venv/slicer
 
-.PHONY: demo test test-long test-slicer-versions bench extension
+.PHONY: demo test test-long test-slicer-versions test-newest test-windows bench extension
 
 demo: .venv/installed
 	$(BIN)/shapeseg demo -o demo
@@ -24,6 +24,12 @@ test-slicer-versions:
 	$(SLICER_VENV)/bin/python -m pytest $(addprefix Testing/,aorta chest io jobs report test_model_file.py test_volume.py)
 	$(SLICER_VENV)/bin/pip install --quiet --no-deps --upgrade --target $(SLICER_VENV)/5.10 -r Testing/slicer_versions/5.10.txt
 	PYTHONPATH=$(SLICER_VENV)/5.10 $(SLICER_VENV)/bin/python -m shapeseg demo -o $(SLICER_VENV)/demo
+
+test-newest:
+	PYTHON=$(PYTHON) Testing/fresh_install/newest.sh
+
+test-windows:
+	PYTHON=$(PYTHON) Testing/fresh_install/windows.sh
 
 bench: .venv/installed
 	@PYTHONPATH=Testing:Training $(BIN)/python -m benchmarks $(BENCH)

@@ -53,3 +53,10 @@ def test_reading_measuring_and_writing_need_no_torch():
 def test_no_array_reaches_torch_by_a_way_that_torch_2_2_and_numpy_2_lack():
     sources = [path for folder in ("shapeseg", "Training") for path in (ROOT / folder).rglob("*.py")]
     assert [path.name for path in sources if re.search(r"\.numpy\(|from_numpy", path.read_text("utf-8"))] == []
+
+
+def test_only_one_module_gives_itk_a_file_name():
+    """Any other would fail on names that aren't ASCII."""
+    sources = [path for folder in FORBIDDEN for path in (ROOT / folder).rglob("*.py")]
+    by_name = re.compile(r"sitk\.(ReadImage|WriteImage|Image(File|Series)(Reader|Writer))\(")
+    assert {path.name for path in sources if by_name.search(path.read_text("utf-8"))} == {"itk.py"}

@@ -1,4 +1,5 @@
 import shutil
+import sys
 
 import numpy as np
 import pytest
@@ -14,6 +15,7 @@ from shapeseg.io.scan import read_scan
 from shapeseg.volume import Volume
 
 CT = small_ct()
+makes_links = pytest.mark.skipif(sys.platform == "win32", reason="making a link needs a privilege on Windows")
 
 
 def read(folder, slices, **options):
@@ -239,6 +241,7 @@ def test_end_slices_that_lost_their_header_are_not_dropped_silently(tmp_path):
     assert "2 damaged" in scan.warnings[0]
 
 
+@makes_links
 def test_linked_folders_are_followed_once_and_never_upwards(tmp_path):
     study, slices = tmp_path / "study", ct_slices(CT)
     write_dicom(tmp_path / "another patient", ct_slices(small_ct(seed=1), series=3))
@@ -251,6 +254,7 @@ def test_linked_folders_are_followed_once_and_never_upwards(tmp_path):
     assert not scan.warnings
 
 
+@makes_links
 def test_a_broken_link_to_an_end_slice_is_reported(tmp_path):
     (write_dicom(tmp_path, ct_slices(CT)[1:]) / "first").symlink_to("gone")
     assert "1 damaged" in read_scan(tmp_path).warnings[0]
