@@ -3,6 +3,7 @@
 import json
 
 import numpy as np
+from scipy import ndimage
 from scipy.spatial import KDTree
 from scipy.spatial.distance import pdist
 from vtkmodules.util.numpy_support import vtk_to_numpy
@@ -10,6 +11,7 @@ from vtkmodules.vtkFiltersModeling import vtkFillHolesFilter
 from vtkmodules.vtkImagingStencil import vtkImageStencilToImage, vtkPolyDataToImageStencil
 from vtkmodules.vtkIOXML import vtkXMLPolyDataReader
 
+from shapeseg.aorta.labels import Anatomy
 from shapeseg.aorta.measure import measure
 from shapeseg.aorta.trace import trace
 from shapeseg.io.scan import read_volume
@@ -49,3 +51,18 @@ def _voxelised(surface, spacing_mm):
     ijk_to_ras = np.diag([spacing_mm] * 3 + [1.0])
     ijk_to_ras[:3, 3] = low
     return Volume(vtk_to_numpy(image.GetPointData().GetScalars()).reshape(size[::-1]), ijk_to_ras)
+
+
+def true_anatomy(labels, abdomen_top_s_mm=None, bifurcates=None):
+    """What the networks should read from a scan with these labels."""
+    upright = labels.upright()
+    root_ras = None
+    # Below the arch, the ascending aorta is a second outline on the slice, in front of the first.
+    for k, plane in enumerate(upright.voxels == 1):
+        outlines, count = ndimage.label(plane)
+        middles = np.array(ndimage.center_of_mass(plane, outlines, range(1, count + 1))).reshape(-1, 2)
+        if count > 1 and np.ptp(middles[:, 0]) * upright.spacing_mm[1] > 30:
+            root_ras = upright.to_ras([*middles[middles[:, 0].argmax()][::-1], k]).tolist()
+            break
+    bifurcates = bool((labels.voxels > 1).any()) if bifurcates is None else bifurcates
+    return Anatomy(root_ras=root_ras, bifurcation_in_view=bifurcates, abdomen_top_s_mm=abdomen_top_s_mm)

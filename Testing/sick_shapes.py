@@ -1,11 +1,12 @@
 """Seeded masks of diseased vessels, each with the values that its geometry gives."""
 
 from dataclasses import dataclass
+from itertools import product
 
 import numpy as np
 from scipy.spatial.transform import Rotation
 
-from analytic_aorta import ramp
+from analytic_aorta import capsule, drawn, ramp
 from shapeseg.aorta.vessels import arc_lengths, unit
 from shapeseg.volume import Volume
 
@@ -105,7 +106,7 @@ def forked(right, left, spacing_mm=(1.0, 1.0, 2.0), bottom_s=None):
     return painted([*right.tubes(2), *left.tubes(3), trunk], spacing_mm, bottom_s)
 
 
-def winding_iliac(seed, apart_mm=(6, 9)):
+def winding_iliac(seed, apart_mm=(-1, 5)):
     """A right iliac with a full loop near the slice plane, in either of its parts, and that gap between its turns."""
     rng = np.random.default_rng(seed)
     radius_mm = rng.uniform(4.5, 7)
@@ -120,3 +121,109 @@ def iliac_aneurysm(seed):
     sac_mm = rng.uniform(25, 40)
     right = limb(1, rng.uniform(5, 7.5), 1.8 * sac_mm + rng.uniform(25, 35), sac_mm, length_mm=140)
     return right, forked(right, limb(-1, length_mm=80), random_spacing(rng))
+
+
+def _leaning(rng, most_deg=35):
+    """Rows: a direction across a vessel, another, and the vessel's own, towards the head."""
+    angles = rng.uniform(0, 360), rng.uniform(0, most_deg), rng.uniform(0, 360)
+    return Rotation.from_euler("zxz", angles, degrees=True).as_matrix().T
+
+
+def _in_frame(inside, frame, low_mm, high_mm, rng, cut_s=(-np.inf, np.inf)):
+    """The mask of a function of a frame's coordinates, in a box of them. The scan may end at `cut_s`."""
+    corners_ras = np.array(list(product(*zip(low_mm, high_mm, strict=True)))) @ frame
+    low, high = corners_ras.min(axis=0) - 7 - rng.uniform(0, 1, 3), corners_ras.max(axis=0) + 7
+    low[2], high[2] = max(low[2], cut_s[0]), min(high[2], cut_s[1])
+
+    def inside_ras(*ras):
+        x, y, z = (sum(np.float32(w) * np.float32(axis) for w, axis in zip(way, ras, strict=True)) for way in frame)
+        return inside(x, y, z) & (z > low_mm[2]) & (z < high_mm[2])
+
+    return drawn(inside_ras, low, high, random_spacing(rng))
+
+
+def saccular(seed):
+    """A ball of 12 to 36 mm on a straight vessel, from half sunk into it to nearly free of it."""
+    rng = np.random.default_rng(seed)
+    radius, pouch = rng.uniform(8, 15), rng.uniform(6, 18)
+    offset = radius + pouch * rng.uniform(0, 0.8)
+
+    def inside(x, y, z):
+        return (np.hypot(x, y) < radius) | ((x - offset) ** 2 + y**2 + z**2 < pouch**2)
+
+    box = (-radius, -18, -65), (offset + pouch, 18, 65)
+    return radius + offset + pouch, _in_frame(inside, _leaning(rng), *box, rng)
+
+
+def branched(seed):
+    """A straight vessel with two branches of 4 to 9 mm, from stumps to long ones, of which one may divide."""
+    rng = np.random.default_rng(seed)
+    radius, branches = rng.uniform(9, 14), []
+    for level, turn in ((20, 0), (rng.uniform(-10, 10), rng.uniform(1, 5))):
+        slope = np.radians(rng.uniform(0, 55))
+        way = np.array([np.cos(turn) * np.cos(slope), np.sin(turn) * np.cos(slope), -np.sin(slope)])
+        end = (0, 0, level) + way * (radius / np.cos(slope) + rng.uniform(5, 30))
+        branches.append(((0, 0, level), end, rng.uniform(2, 4.5)))
+    if seed % 2:
+        fork = branches[0][1]
+        branches += [(fork, fork + np.array([8, side, 0]), 2.5) for side in (15, -15)]
+
+    def inside(*xyz):
+        return np.any([np.hypot(*xyz[:2]) < radius, *(capsule(*xyz, *branch) for branch in branches)], axis=0)
+
+    return 2 * radius, _in_frame(inside, _leaning(rng), (-45, -45, -65), (55, 45, 65), rng)
+
+
+def touching(seed):
+    """A sac and a vessel with the same label that runs along it, leaves it at a shallow angle, or crosses it."""
+    rng = np.random.default_rng(seed)
+    neck, sac, other = rng.uniform(10, 13), rng.uniform(15, 28), rng.uniform(5, 9.5)
+    apart = other * rng.uniform(0.6, 1)
+
+    def wall(z):
+        return neck + (sac - neck) * ramp(1 - np.abs(z) / 60)
+
+    def inside(x, y, z):
+        if seed % 3 == 0:
+            second = (np.hypot(x - wall(z) - apart, y) < other) & (np.abs(z) < 45)
+        elif seed % 3 == 1:
+            second = (np.hypot(x - wall(z) - np.minimum(apart, (10 - z) * 0.4 - other), y) < other) & (z < 10)
+        else:
+            second = capsule(x, y, z, (sac + apart, -26, -12), (sac + apart, 26, 12), other)
+        return (np.hypot(x, y) < wall(z)) | second
+
+    box = (-sac, -36, -80), (sac + 2 * other, 36, 80)
+    return 2 * sac, _in_frame(inside, _leaning(rng, 25), *box, rng, (-45 if seed % 3 == 1 else -np.inf, np.inf))
+
+
+def lopsided_at_the_end(seed):
+    """A short sac with one straight wall. The mask or the scan ends at either end of it, or soon after its apex."""
+    rng = np.random.default_rng(seed)
+    neck, sac = rng.uniform(9, 13), rng.uniform(24, 40)
+    half, lopsided, power = sac * rng.uniform(0.85, 1.3), rng.uniform(0.6, 1), rng.uniform(0.7, 1.5)
+    beyond = half + rng.uniform(0, 12) if seed % 2 else half * rng.uniform(0.45, 1)
+    way = -1 if seed % 5 == 4 else 1
+
+    def inside(x, y, z):
+        radius = neck + (sac - neck) * np.cos(np.pi / 2 * (z / half).clip(-1, 1)).clip(0) ** power
+        return np.hypot(x - lopsided * (radius - neck), y) < radius
+
+    ends = sorted([-way * beyond, way * (half + 50)])
+    by_scan = seed % 4 == 2 and way > 0
+    box = (-sac, -sac, ends[0] - 20 * by_scan), (2 * sac - neck, sac, ends[1])
+    frame = _leaning(rng, 8 if by_scan else 30)
+    return 2 * sac, _in_frame(inside, frame, *box, rng, (ends[0] if by_scan else -np.inf, np.inf))
+
+
+def side_by_side(seed):
+    """Two vessels, nearly alike, that touch from some level down to the scan's end."""
+    rng = np.random.default_rng(seed)
+    radius = rng.uniform(10, 20)
+    other = radius * rng.uniform(0.5, 0.9)
+    apart, top = (radius + other) * rng.uniform(0.85, 1), rng.uniform(-20, 70)
+
+    def inside(x, y, z):
+        return (np.hypot(x, y) < radius) | ((np.hypot(x - apart, y) < other) & (z < top))
+
+    box = (-radius, -radius, -80), (apart + other, radius, 80)
+    return 2 * radius, _in_frame(inside, _leaning(rng, 15), *box, rng, (-55, 55))

@@ -9,6 +9,7 @@ from scipy import ndimage
 from analytic_aorta import Aorta, sheet_of
 from shapeseg.aorta.doubts import CUT_SAC, GAP, JUMP
 from shapeseg.aorta.measure import END_BY_LABEL, measure
+from shapeseg.aorta.neck import CONFIRM_FIRST
 from shapeseg.aorta.sheet import UNCONFIRMED, Landmarks
 from shapeseg.aorta.trace import trace
 from shapeseg.io.scan import read_volume
@@ -59,10 +60,17 @@ def test_the_calliper_is_as_long_as_its_value_and_lies_in_its_section(sheet):
 def test_exactly_the_values_that_need_a_suggestion_say_so(sheet):
     suggested, without = moved_to(sheet, renal_confirmed=False), moved_to(sheet, renal_ras=None)
     needs_renal = without.not_measured.keys() - sheet.not_measured.keys()
-    assert {key for key, note in suggested.notes.items() if UNCONFIRMED in note} == needs_renal
+    noes = {key for key, value in sheet.values.items() if value is False}
+    assert {key for key, note in suggested.notes.items() if UNCONFIRMED in note} == needs_renal - noes
     assert {"neck_length_mm", "sac_volume_ml", "neck_is_short"} < needs_renal
-    assert suggested.values == sheet.values
+    assert suggested.values == sheet.values | dict.fromkeys(noes)
     assert "unconfirmed" in suggested.warnings[0]
+
+
+def test_a_flag_says_yes_but_never_no_before_the_renal_level_is_confirmed(sheet):
+    short = moved_to(sheet, renal_confirmed=False, neck_end_ras=AORTA.at(55))
+    assert short["neck_is_short"].value is short["hostile_neck"].value is True
+    assert short["neck_is_wide"].reason == short["neck_is_angled"].reason == CONFIRM_FIRST
 
 
 def test_a_wrong_suggestion_cannot_hide_the_sac():

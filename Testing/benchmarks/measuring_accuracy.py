@@ -6,10 +6,13 @@ import numpy as np
 
 from analytic_aorta import errors, moved, random_case, tolerance
 from real_shapes import aneurysm_diameters_mm, vmtk_distances_mm
+from shapeseg.aorta.measure import measure
+from shapeseg.aorta.trace import trace
+from sick_shapes import branched, iliac_aneurysm, lopsided_at_the_end, saccular, side_by_side, touching, winding_iliac
 
 DATA = Path(__file__).resolve().parents[3] / "shared" / "data"
 # The settings were chosen on seeds under 160 and from 300.
-SEEDS = range(200, 260)
+SEEDS, SICK_SEEDS = range(200, 260), range(200, 220)
 
 
 def print_phantoms():
@@ -27,6 +30,24 @@ def print_phantoms():
         print(f"{key:35} {sizes.mean():12.2f} {sizes.max():6.2f} {over:11d} {np.abs(second - first).max():8.2f}")
 
 
+def print_sick_shapes():
+    print(f"{len(SICK_SEEDS)} of each kind {'':18} mean |error|  worst  over 2 mm  withheld")
+    for make in (saccular, branched, touching, side_by_side, lopsided_at_the_end):
+        cases = ((true_mm, measure(trace(mask))) for true_mm, mask in map(make, SICK_SEEDS))
+        _print_errors(make.__name__, [(sheet["max_diameter_mm"].value, true_mm) for true_mm, sheet in cases])
+    for make in (iliac_aneurysm, winding_iliac):
+        cases = [(right.truth, measure(trace(mask)).values) for right, mask in map(make, SICK_SEEDS)]
+        for name in ("max_diameter_mm", "length_mm"):
+            _print_errors(
+                f"{make.__name__} {name}", [(found[f"right_iliac_{name}"], true[name]) for true, found in cases]
+            )
+
+
+def _print_errors(name, pairs):
+    sizes = np.abs([found - true for found, true in pairs if found is not None])
+    print(f"{name:35} {sizes.mean():12.2f} {sizes.max():6.2f} {np.sum(sizes > 2):10d} {len(pairs) - len(sizes):9d}")
+
+
 def print_real_shapes():
     print("Real aneurysm: ours {:.1f} mm, its authors' contours {:.1f} mm".format(*aneurysm_diameters_mm(DATA)))
     for spacing_mm in (0.5, 0.7, 1.0):
@@ -36,5 +57,6 @@ def print_real_shapes():
 
 if __name__ == "__main__":
     print_phantoms()
+    print_sick_shapes()
     if DATA.is_dir():
         print_real_shapes()

@@ -6,6 +6,8 @@ import numpy as np
 from scipy import ndimage
 from scipy.spatial import KDTree
 
+from shapeseg.aorta.labels import AORTA
+from shapeseg.aorta.unsure import PART_NAMES, Unsure, part_reason
 from shapeseg.aorta.vessels import Branch, Calcium, Vessels
 from shapeseg.aorta.wall import values_at
 from shapeseg.volume import Volume
@@ -20,6 +22,9 @@ IN_PLANE = np.pad(np.ones((1, 3, 3), bool), ((1, 1), (0, 0), (0, 0)))
 
 def find_calcium(scan: Volume, labels: Volume, vessels: Vessels) -> Calcium | str:
     """The calcium of the aorta and the common iliacs, counted on the scan's own grid, or the reason why it can't be."""
+    unsure = Unsure(vessels)
+    if AORTA in unsure.labels:
+        return part_reason(AORTA)
     scan = _around(scan.upright(), labels)
     aorta = vessels.aorta
     core_ras = (aorta.points_ras[:, None] + aorta.contours_ras[:, ::4]).reshape(-1, 3) / 2
@@ -49,8 +54,14 @@ def find_calcium(scan: Volume, labels: Volume, vessels: Vessels) -> Calcium | st
     bone = (np.bincount(foci, ~counted) * pixel_mm2 > 15)[foci]
     if (beside := bone & ~counted & (outside_mm < RIM_MM + BONE_MARGIN_MM)).any():
         counted[bone & counted] = KDTree(points_ras[beside]).query(points_ras[bone & counted])[0] > BONE_MARGIN_MM
-    externals = [iliac.external for iliac in vessels.iliacs.values()]
-    counted &= np.any([place[0] <= RIM_MM for branch, place in places.items() if branch not in externals], axis=0)
+    commons = [iliac.common for side, iliac in vessels.iliacs.items() if side not in unsure.labels]
+    counted &= np.any(
+        [places[branch][0] <= RIM_MM for branch in (aorta, vessels.ascending, *commons) if branch], axis=0
+    )
+    left_out = [PART_NAMES[side] for side in vessels.iliacs if side in unsure.labels]
+    for place in unsure.places:
+        counted &= ~place.holds(points_ras)
+        left_out.append(f"the wall near S = {place.center_ras[2]:z.0f} mm")
     peaks_hu = np.zeros(foci.max(initial=0) + 1)
     np.maximum.at(peaks_hu, foci[counted], values_hu[counted])
     if (metal := peaks_hu[foci] > METAL_HU)[counted].any():
@@ -66,7 +77,9 @@ def find_calcium(scan: Volume, labels: Volume, vessels: Vessels) -> Calcium | st
     calcified = ndimage.maximum_filter(calcified, (int(slice_mm) | 1, 1))
     calcified = ndimage.grey_closing(calcified, (1, 3), mode="wrap")
     volume_mm3 = float(counted.sum() * scan.voxel_mm3)
-    return Calcium(volume_mm3, None if clipped else agatston, slice_mm, calcified, tuple(doubts))
+    return Calcium(
+        volume_mm3, None if clipped else agatston, slice_mm, calcified, tuple(doubts), tuple(dict.fromkeys(left_out))
+    )
 
 
 def _around(scan: Volume, region: Volume) -> Volume:

@@ -1,9 +1,10 @@
-"""Where the thoracic aorta ends and the abdominal one starts. A mask doesn't show that, so landmarks stand in."""
+"""Where the thoracic aorta ends and the abdominal one starts. Unless the networks say, landmarks stand in."""
 
 import numpy as np
 from scipy import ndimage
 
 from shapeseg.aorta.doubts import ANEURYSM_MM
+from shapeseg.aorta.labels import Anatomy
 from shapeseg.aorta.vessels import Branch, Vessels, unit
 from shapeseg.volume import Volume
 
@@ -14,10 +15,17 @@ LUNG_HU = -400
 SHORTEST_PART_MM = 20.0
 
 
-def find_diaphragm(aorta: Branch, bifurcates: bool, root_ras: np.ndarray | None, scan: Volume | None) -> float | None:
+def find_diaphragm(
+    aorta: Branch, bifurcates: bool, root_ras: np.ndarray | None, scan: Volume | None, anatomy: Anatomy | None
+) -> float | None:
     """How far along the aorta it lies, by the best landmark in view."""
     heights_mm = aorta.points_ras[:, 2]
-    if bifurcates:
+    if anatomy and anatomy.abdomen_top_s_mm is not None:
+        chest = heights_mm > anatomy.abdomen_top_s_mm
+        # The root may lie lower than that, and the aorta only starts to descend at its highest point.
+        if anatomy.root_ras is not None and root_ras is None:
+            chest[: heights_mm.argmax() + 1] = True
+    elif bifurcates:
         chest = np.linalg.norm(aorta.points_ras - aorta.points_ras[-1], axis=1) > ABOVE_BIFURCATION_MM
     elif scan is not None and (lung := _lowest_lung(aorta, scan)) is not None:
         chest = heights_mm > heights_mm[lung] - BELOW_LUNG_MM
@@ -35,11 +43,14 @@ def abdomen_start(vessels: Vessels, renal_mm: float | None, confirmed: bool) -> 
     aorta, start_mm = vessels.aorta, vessels.diaphragm_mm
     # A mere suggestion may lengthen the abdomen but never shorten it, which could hide a sac.
     by_renal = renal_mm is not None and (confirmed if start_mm is None else start_mm > renal_mm - 10)
+    # No renal artery leaves the arch, or the aorta before it.
+    if renal_mm is not None and has_arch(aorta):
+        by_renal &= renal_mm - ABOVE_RENAL_MM > aorta.distance_mm[aorta.points_ras[:, 2].argmax()]
     if by_renal and renal_mm is not None:
         start_mm = renal_mm - ABOVE_RENAL_MM
     if not start_mm or (start_mm := _above_any_sac(aorta, start_mm)) < SHORTEST_PART_MM:
         return 0.0, False
-    return (start_mm, by_renal) if start_mm < aorta.length_mm - SHORTEST_PART_MM else (aorta.length_mm, False)
+    return (start_mm, bool(by_renal)) if start_mm < aorta.length_mm - SHORTEST_PART_MM else (aorta.length_mm, False)
 
 
 def has_arch(aorta: Branch) -> bool:

@@ -71,6 +71,18 @@ def mask_warnings(vessels: Vessels) -> list[str]:
         if branch.in_gap.any():
             gap_mm = branch.in_gap.sum()
             warnings.append(f"The mask is in pieces: the centerline bridges {gap_mm} mm of the {name.lower()}.")
+    for found in vessels.attachments:
+        if found.is_pouch:
+            middle_s_mm = (found.bottom_s_mm + found.top_s_mm) / 2
+            warnings.append(
+                f"The aorta has a pouch {found.height_mm:.0f} mm deep near S = {middle_s_mm:z.0f} mm, which was "
+                "measured as a saccular aneurysm; check the outline there."
+            )
+        else:
+            warnings.append(
+                f"A second vessel lies against the aorta from S = {found.bottom_s_mm:z.0f} to {found.top_s_mm:z.0f} "
+                "mm, and was left out of the measurements; check the outline there."
+            )
     if (jumps := vessels.aorta.jumps).any():
         level_mm = vessels.aorta.points_ras[jumps.argmax(), 2]
         warnings.append(f"The aorta's area jumps near S = {level_mm:.0f} mm; check the outline there.")

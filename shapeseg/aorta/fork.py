@@ -1,11 +1,14 @@
 """The bifurcation and the rough paths of the iliacs, by a mask's labels or by its shape."""
 
+from dataclasses import dataclass, field
+
 import numpy as np
 from scipy.spatial import KDTree
 
 from shapeseg.aorta.labels import LEFT_ILIAC, RIGHT_ILIAC
+from shapeseg.aorta.loops import wind_through
 from shapeseg.aorta.paths import Graph, Path
-from shapeseg.aorta.pieces import volume_ml, voxels_ras
+from shapeseg.aorta.pieces import vessel_of, volume_ml, voxels_ras
 from shapeseg.aorta.vessels import unit
 from shapeseg.volume import Volume
 
@@ -13,7 +16,19 @@ SMALLEST_ILIAC_ML = 0.15
 MOST_TWIGS = 16
 
 
-def labelled_fork(pieces: dict[int, Volume], graph: Graph, line: Path) -> tuple[Path, dict[int, Path]] | None:
+@dataclass(frozen=True, eq=False)
+class Fork:
+    """The aorta's path ends at the bifurcation, and those of the iliacs start there."""
+
+    aorta: Path
+    iliacs: dict[int, Path]
+    """By the label of their side."""
+    labelled: bool = False
+    short_cuts_ras: dict[int, np.ndarray] = field(default_factory=dict)
+    """Where an iliac's path cuts a loop short."""
+
+
+def labelled_fork(pieces: dict[int, Volume], graph: Graph, line: Path, labels: Volume) -> Fork | None:
     """The paths by labels 2 and 3, if those leave one end of label 1."""
     trunk = KDTree(graph.nodes.points_ras)
     limbs, origins_ras, contacts_ras = {}, {}, []
@@ -37,16 +52,18 @@ def labelled_fork(pieces: dict[int, Volume], graph: Graph, line: Path) -> tuple[
     if stump_mm > 25 + 1.5 * line.depth_mm[max(nearest - 8, 0) :].max():
         return None
 
-    aorta = graph.nodes[graph.heaviest(graph.tree(fork_ras))].trimmed()[::-1]
+    aorta = graph.in_wider_vessel(graph.nodes[graph.heaviest(graph.tree(fork_ras))].trimmed())[::-1]
     fork = Path(fork_ras[None], aorta.depth_mm[-4:].max(keepdims=True))
-    iliacs = {}
+    iliacs, short_cuts_ras = {}, {}
     for label, limb in limbs.items():
-        inside = Graph(limb)
-        iliacs[label] = fork + inside.nodes[inside.heaviest(inside.tree(origins_ras[label]))].trimmed()
-    return aorta[:-1] + fork, iliacs
+        path, short_cut_ras = wind_through(limb, vessel_of(labels, label), origins_ras[label])
+        iliacs[label] = fork + path
+        if short_cut_ras is not None:
+            short_cuts_ras[label] = short_cut_ras
+    return Fork(aorta[:-1] + fork, iliacs, labelled=True, short_cuts_ras=short_cuts_ras)
 
 
-def found_fork(graph: Graph, line: np.ndarray, parents: np.ndarray) -> tuple[Path, dict[int, Path]] | None:
+def found_fork(graph: Graph, line: np.ndarray, parents: np.ndarray) -> Fork | None:
     """The paths by shape alone, if a wide vessel somewhere splits into two like ones that carry on its way."""
     best_score, ends = 0.0, None
     parents = parents.copy()
@@ -78,12 +95,13 @@ def found_fork(graph: Graph, line: np.ndarray, parents: np.ndarray) -> tuple[Pat
     limb_mm = min(np.median(one.depth_mm[split:]), np.median(other.depth_mm[across[split] :]))
     to_split_mm = middles.distance_mm[split] - middles.distance_mm[: split + 1]
     split = int(np.flatnonzero((apart_mm <= 0.8 * limb_mm) | (to_split_mm > 2 * limb_mm)).max(initial=0))
-    if split < 2:
+    # Two vessels that never come apart merely touch.
+    if split < 2 or (middles.depth_mm[split:] > 0.4 * limb_mm).all():
         return None
     fork = middles[split : split + 1]
     limbs = [fork + one[split:], fork + other[across[split] :]]
     limbs.sort(key=lambda limb: -limb[limb.distance_mm < 50].points_ras[:, 0].mean())
-    return middles[: split + 1], dict(zip((RIGHT_ILIAC, LEFT_ILIAC), limbs, strict=True))
+    return Fork(middles[: split + 1], dict(zip((RIGHT_ILIAC, LEFT_ILIAC), limbs, strict=True)))
 
 
 def _between(one: Path, other: Path, graph: Graph) -> tuple[np.ndarray, Path]:
@@ -109,8 +127,9 @@ def _as_fork(arms: list[Path]) -> tuple[float, list[Path]]:
     headings = [unit(arm.points_ras[-1] - arms[0].points_ras[0]) for arm in clear]
     onwards = all(headings[limb] @ headings[trunk] < 0.1 for limb in (thin, wide))
     diverge = headings[thin] @ headings[wide] > -0.5
+    from_below = unit(arms[trunk].points_ras[-1] - arms[trunk].points_ras[0])[2] < -0.5
     alike = widths_mm[thin] > max(0.55 * np.percentile(clear[wide].depth_mm, 20), 2.0)
-    if not (onwards and diverge and alike and widths_mm[thin] < 0.95 * widths_mm[trunk]):
+    if from_below or not (onwards and diverge and alike and widths_mm[thin] < 0.95 * widths_mm[trunk]):
         return 0.0, arms
     score = widths_mm[thin] ** 2 / widths_mm[wide] * np.sqrt(widths_mm[trunk] * clear[thin].distance_mm[-1])
     return float(score), [arms[trunk], arms[wide], arms[thin]]

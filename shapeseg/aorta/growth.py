@@ -7,6 +7,7 @@ import numpy as np
 from shapeseg.aorta.doubts import general_doubts, widest_doubts
 from shapeseg.aorta.measure import volume_between
 from shapeseg.aorta.sheet import Finding, Findings, Row, Sheet, Table, doubted
+from shapeseg.aorta.unsure import Unsure, rivals
 
 SHORTEST_INTERVAL_DAYS = 182
 SHORTEST_STRETCH_MM = 20.0
@@ -52,8 +53,9 @@ def compare(earlier: Sheet, later: Sheet, interval_days: float | None = None) ->
         diameters, volumes = [], []
         for sheet, abdomen, stretch in zip(sheets, abdomens, stretches, strict=True):
             doubts = general_doubts(sheet.vessels)
-            diameters.append(doubted(_widest(sheet, abdomen), doubts, suggested and not forked))
-            volumes.append(doubted(_volume(sheet, stretch), doubts, suggested))
+            unsure = Unsure(sheet.vessels, sheet.renal_mm, sheet.abdomen_start_mm)
+            diameters.append(doubted(unsure.checked(_widest(sheet, abdomen)), doubts, suggested and not forked))
+            volumes.append(doubted(unsure.checked(_volume(sheet, stretch)), doubts, suggested))
         length_mm = stretches[0][1] - stretches[0][0]
         findings["stretch_length_mm"] = Finding(length_mm, unconfirmed=suggested) if length_mm > 0 else volumes[0]
         if forked and earlier.vessels.iliacs_labelled != later.vessels.iliacs_labelled:
@@ -116,7 +118,9 @@ def _widest(sheet: Sheet, stretch: Stretch) -> Finding | str:
         return "The scans share too little of the abdominal aorta."
     ends_early = not sheet.vessels.bifurcates or stretch[1] < aorta.length_mm - 1
     doubts = widest_doubts(aorta, index, among, (True, ends_early))
-    return Finding(aorta.major_mm[index], doubts, aorta.section(index))
+    return Finding(
+        aorta.major_mm[index], doubts, aorta.section(index), basis=rivals(aorta, among, aorta.major_mm[index])
+    )
 
 
 def _volume(sheet: Sheet, stretch: Stretch) -> Finding | str:

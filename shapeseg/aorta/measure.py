@@ -1,5 +1,7 @@
 """The fast step of measuring: from traced vessels and the user's points to the planning sheet."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from shapeseg.aorta.diameters import diameter_findings
@@ -9,6 +11,7 @@ from shapeseg.aorta.labels import LEFT_ILIAC, RIGHT_ILIAC
 from shapeseg.aorta.neck import find_neck_end, neck_findings
 from shapeseg.aorta.rows import ROWS
 from shapeseg.aorta.sheet import Finding, Findings, Landmarks, Sheet, doubted
+from shapeseg.aorta.unsure import Unsure, part_reason, rivals
 from shapeseg.aorta.vessels import SIDES, Branch, Iliac, Vessels
 
 FARTHEST_POINT_MM = 8.0
@@ -18,6 +21,8 @@ NO_RENAL = "There is no renal level; place the renal point."
 NO_FORK = "The mask ends above the bifurcation."
 FORK_BY_SHAPE = "Without iliac labels it ends where the centerlines part, about 8 mm above the flow divider."
 END_BY_LABEL = "Takes the end of the label for the internal iliac; check that, or place a point there."
+TANGLED = "This iliac loops and touches itself, so it can't be followed; part its turns in the outline."
+ILIAC_VALUES = ("max_diameter_mm", "landing_diameter_mm", "length_mm", "tortuosity_index")
 NO_LANDMARKS = Landmarks()
 
 
@@ -37,6 +42,8 @@ def measure(vessels: Vessels, landmarks: Landmarks = NO_LANDMARKS) -> Sheet:
     renal_mm = None if isinstance(renal, str) else renal
     unconfirmed = renal_mm is not None and not landmarks.renal_confirmed
     start_mm, by_renal = abdomen_start(vessels, renal_mm, landmarks.renal_confirmed)
+    unsure = Unsure(vessels, renal_mm, start_mm)
+    warnings = [*unsure.warnings, *warnings]
     findings = diameter_findings(vessels, start_mm, renal_mm is not None and not unconfirmed, by_renal and unconfirmed)
     findings |= _calcium(vessels) | {"bifurcation_diameter_mm": _bifurcation_diameter(vessels)}
 
@@ -45,18 +52,21 @@ def measure(vessels: Vessels, landmarks: Landmarks = NO_LANDMARKS) -> Sheet:
         side, iliac = SIDES[label], vessels.iliacs.get(label)
         if iliac is None:
             reason = f"The mask has no {side} iliac." if vessels.bifurcates else NO_FORK
+            if vessels.bifurcates and label in unsure.labels:
+                reason = part_reason(label)
             findings |= {row.key: reason for row in ROWS if f"{side}_iliac" in row.key}
             continue
         name = f"{side} iliac"
         end = _label_end(vessels, iliac) if end_ras is None else place(iliac.vessel, end_ras, f"{name} end point", name)
-        findings |= _doubted(_iliac(iliac, side, end, end_ras is not None), side_doubts(vessels))
+        findings |= _doubted(_iliac(aorta, iliac, side, end, end_ras is not None), side_doubts(vessels))
         length = findings[f"{side}_iliac_length_mm"]
         if isinstance(length, str):
             findings[f"renal_to_{side}_iliac_mm"] = length
         elif renal_mm is not None:
             doubts = length.doubts + stretch_doubts(aorta, renal_mm, aorta.length_mm)
             total_mm = aorta.length_mm - renal_mm + length.value
-            from_renal[f"renal_to_{side}_iliac_mm"] = Finding(total_mm, doubts, length.section)
+            basis = (*length.basis, (aorta, aorta.at(renal_mm)))
+            from_renal[f"renal_to_{side}_iliac_mm"] = Finding(total_mm, doubts, length.section, basis=basis)
 
     neck_end: float | str = NO_RENAL
     if renal_mm is not None:
@@ -66,11 +76,11 @@ def measure(vessels: Vessels, landmarks: Landmarks = NO_LANDMARKS) -> Sheet:
             neck_end = place(aorta, landmarks.neck_end_ras, "neck's end point", "aorta")
             if not isinstance(neck_end, str) and neck_end < renal_mm:
                 warnings.append(neck_end := "The neck's end point lies above the renal point; move it down.")
-        from_renal |= neck_findings(vessels, renal_mm, neck_end, landmarks.neck_end_ras is not None)
+        from_renal |= neck_findings(vessels, renal_mm, neck_end, landmarks, unsure)
         from_renal |= _sac(vessels, renal_mm)
         warnings += (unusual := renal_doubts(vessels, renal_mm))
         findings |= _doubted(from_renal, unusual, unconfirmed)
-    findings = _doubted(findings, general_doubts(vessels))
+    findings = _doubted(unsure.withhold(findings), general_doubts(vessels))
 
     # Every row without a finding is one that needs the renal level.
     rows = tuple(row.filled(findings.get(row.key, str(renal))) for row in ROWS)
@@ -78,8 +88,8 @@ def measure(vessels: Vessels, landmarks: Landmarks = NO_LANDMARKS) -> Sheet:
         warnings.append(CUT_SAC)
     if unconfirmed:
         warnings.append("The renal level is an unconfirmed suggestion; check it before using the values that need it.")
-    neck_end_mm = None if isinstance(neck_end, str) else neck_end
-    return Sheet(rows, tuple(warnings), vessels, landmarks, renal_mm, neck_end_mm, start_mm)
+    neck_end_mm = None if isinstance(neck_end, str) or isinstance(findings["neck_length_mm"], str) else neck_end
+    return Sheet(rows, tuple(warnings), vessels, landmarks, renal_mm, neck_end_mm, start_mm, unsure.ostia())
 
 
 def volume_between(aorta: Branch, start_mm: float, end_mm: float) -> Finding | str:
@@ -89,18 +99,23 @@ def volume_between(aorta: Branch, start_mm: float, end_mm: float) -> Finding | s
     if aorta.at_edge[among].sum() > 5:
         return "The scan's edge cuts this stretch, so its volume is unknown."
     volume_ml = aorta.value_at(aorta.volume_ml, end_mm) - aorta.value_at(aorta.volume_ml, start_mm)
-    return Finding(volume_ml, stretch_doubts(aorta, start_mm, end_mm))
+    return _along(aorta, start_mm, end_mm, volume_ml)
 
 
 def _doubted(findings: Findings, doubts: tuple[str, ...], unconfirmed: bool = False) -> Findings:
     return {key: doubted(found, doubts, unconfirmed) for key, found in findings.items()}
 
 
+def _along(branch: Branch, start_mm: float, end_mm: float, value: float) -> Finding:
+    """A value of the stretch between two landmarks."""
+    return Finding(value, stretch_doubts(branch, start_mm, end_mm), basis=((branch, branch.at(start_mm, end_mm)),))
+
+
 def _tortuosity(branch: Branch, start_mm: float, end_mm: float) -> Finding | str:
     if end_mm - start_mm < 5:
         return "The stretch is too short to have a shape."
     ratio = (end_mm - start_mm) / np.linalg.norm(branch.chord(start_mm, end_mm))
-    return Finding(ratio, stretch_doubts(branch, start_mm, end_mm))
+    return _along(branch, start_mm, end_mm, float(ratio))
 
 
 def _sac(vessels: Vessels, renal_mm: float) -> Findings:
@@ -108,10 +123,10 @@ def _sac(vessels: Vessels, renal_mm: float) -> Findings:
     if not vessels.bifurcates or fork_mm - renal_mm < 10:
         reason = "The renal point lies at the bifurcation; move it up." if vessels.bifurcates else NO_FORK
         return dict.fromkeys(("sac_volume_ml", "renal_to_bifurcation_mm", "aortic_tortuosity_index"), reason)
-    doubts = stretch_doubts(aorta, renal_mm, fork_mm) + (FORK_BY_SHAPE,) * (not vessels.iliacs_labelled)
+    length = _along(aorta, renal_mm, fork_mm, fork_mm - renal_mm)
     return {
         "sac_volume_ml": volume_between(aorta, renal_mm, fork_mm),
-        "renal_to_bifurcation_mm": Finding(fork_mm - renal_mm, doubts),
+        "renal_to_bifurcation_mm": length if vessels.iliacs_labelled else doubted(length, (FORK_BY_SHAPE,)),
         "aortic_tortuosity_index": _tortuosity(aorta, renal_mm, fork_mm),
     }
 
@@ -123,9 +138,10 @@ def _bifurcation_diameter(vessels: Vessels) -> Finding | str:
     last_mm = aorta.distance_mm[aorta.whole].max(initial=-np.inf)
     if last_mm < aorta.length_mm - 25:
         return "No section just above the bifurcation is wholly in the mask."
-    index = int(np.nanargmin(np.where(aorta.between(last_mm - BIFURCATION_MM, last_mm), aorta.mean_mm, np.nan)))
+    last = aorta.between(last_mm - BIFURCATION_MM, last_mm)
+    index = int(np.nanargmin(np.where(last, aorta.mean_mm, np.nan)))
     doubts = stretch_doubts(aorta, last_mm - BIFURCATION_MM, last_mm)
-    return Finding(aorta.mean_mm[index], doubts, aorta.section(index))
+    return Finding(aorta.mean_mm[index], doubts, aorta.section(index), basis=((aorta, last),))
 
 
 def _label_end(vessels: Vessels, iliac: Iliac) -> float | str:
@@ -136,27 +152,42 @@ def _label_end(vessels: Vessels, iliac: Iliac) -> float | str:
     return iliac.common.length_mm
 
 
-def _iliac(artery: Iliac, side: str, end: float | str, placed: bool) -> Findings:
+def _iliac(aorta: Branch, artery: Iliac, side: str, end: float | str, placed: bool) -> Findings:
     """`end` is how far along it the internal iliac leaves, or why that is unknown; `placed` if the user chose it."""
     iliac = artery.vessel
     end_mm = artery.common.length_mm if isinstance(end, str) else end
-    doubts = stretch_doubts(iliac, 0, end_mm)
-    widest = iliac.widest(iliac.between(0, end_mm))
-    landing = np.flatnonzero(iliac.between(end_mm - LANDING_MM, end_mm) & iliac.whole)
+    if end_mm > artery.followed_mm:
+        return {f"{side}_iliac_{name}": TANGLED for name in ILIAC_VALUES}
+    doubts, among = stretch_doubts(iliac, 0, end_mm), iliac.between(0, end_mm)
+    widest = iliac.widest(among)
+    last = iliac.between(end_mm - LANDING_MM, end_mm)
+    landing = np.flatnonzero(last & iliac.whole)
     too_short = "No section of this iliac lies wholly in the mask and clear of the aorta."
     values: Findings = {"max_diameter_mm": too_short, "landing_diameter_mm": too_short}
     if widest is not None:
-        partial = ("Covers the iliac as far as the mask goes.",) * isinstance(end, str)
-        values["max_diameter_mm"] = Finding(iliac.major_mm[widest], doubts + partial, iliac.section(widest))
+        partial = ("Covers the iliac as far as the mask goes.",) if isinstance(end, str) else ()
+        basis = rivals(iliac, among, iliac.major_mm[widest])
+        if end_mm > artery.common.length_mm + 1:
+            basis += ((iliac, iliac.at(end_mm)),)
+        values["max_diameter_mm"] = Finding(
+            iliac.major_mm[widest], doubts + partial, iliac.section(widest), basis=basis
+        )
     if isinstance(end, str):
-        values |= dict.fromkeys(("landing_diameter_mm", "length_mm", "tortuosity_index"), end)
+        values |= dict.fromkeys(ILIAC_VALUES[1:], end)
     else:
-        doubts += (END_BY_LABEL,) * (not placed)
-        if landing.size:
+        if not placed:
+            doubts += (END_BY_LABEL,)
+        if iliac.in_gap[last].any():
+            values["landing_diameter_mm"] = "The mask has a gap where the limb would land; close it."
+        elif landing.size:
             middle = iliac.section(landing[len(landing) // 2])
-            values["landing_diameter_mm"] = Finding(iliac.mean_mm[landing].mean(), doubts, middle)
-        values["length_mm"] = Finding(end, doubts, iliac.section(iliac.index_at(end)))
-        values["tortuosity_index"] = _tortuosity(iliac, 0, end)
+            values["landing_diameter_mm"] = Finding(
+                iliac.mean_mm[landing].mean(), doubts, middle, basis=((iliac, last),)
+            )
+        ends = ((iliac, iliac.at(0, end)), (aorta, aorta.at(aorta.length_mm)))
+        values["length_mm"] = Finding(end, doubts, iliac.section(iliac.index_at(end)), basis=ends)
+        winding = _tortuosity(iliac, 0, end)
+        values["tortuosity_index"] = winding if isinstance(winding, str) else replace(winding, basis=ends)
     return {f"{side}_iliac_{name}": value for name, value in values.items()}
 
 
@@ -164,10 +195,13 @@ def _calcium(vessels: Vessels) -> Findings:
     calcium = vessels.calcium
     if isinstance(calcium, str):
         return dict.fromkeys(("calcium_volume_mm3", "agatston_score_au"), calcium)
-    scaled = (f"Scaled from {calcium.slice_mm:.3g} mm slices.",) * (abs(calcium.slice_mm - 3) > 0.05)
+    doubts = calcium.doubts
+    if calcium.left_out:
+        doubts += (f"Leaves out {' and '.join(calcium.left_out)}, where the outline is uncertain.",)
+    scaled = (f"Scaled from {calcium.slice_mm:.3g} mm slices.",) if abs(calcium.slice_mm - 3) > 0.05 else ()
     return {
-        "calcium_volume_mm3": Finding(calcium.volume_mm3, calcium.doubts),
+        "calcium_volume_mm3": Finding(calcium.volume_mm3, doubts),
         "agatston_score_au": "The scan's values are clipped below 400 HU."
         if calcium.agatston is None
-        else Finding(calcium.agatston, calcium.doubts + scaled),
+        else Finding(calcium.agatston, doubts + scaled),
     }

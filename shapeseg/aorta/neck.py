@@ -6,7 +6,8 @@ import numpy as np
 
 from shapeseg.aorta.doubts import ANEURYSM_MM, stretch_doubts
 from shapeseg.aorta.rows import NECK_LEVELS_MM, neck_key
-from shapeseg.aorta.sheet import Finding, Findings
+from shapeseg.aorta.sheet import Finding, Findings, Landmarks
+from shapeseg.aorta.unsure import Unsure
 from shapeseg.aorta.vessels import Branch, Vessels, unit
 
 WIDER, SUSTAINED_MM = 1.1, 5
@@ -20,6 +21,8 @@ FLAGS = {
 }
 NO_SECTION = "The section at this level is not wholly in the mask."
 NO_WIDENING = "The aorta doesn't widen by 10% below the renal level, so it has no infrarenal neck."
+NEVER_CLEARED = "None found, but a mask shows no thrombus, so it can't clear a neck."
+CONFIRM_FIRST = "Not found at the suggested renal level; confirm that level to rule it out."
 
 
 def find_neck_end(aorta: Branch, renal_mm: float) -> float | str:
@@ -40,24 +43,31 @@ def find_neck_end(aorta: Branch, renal_mm: float) -> float | str:
     return max(float(crossing_mm), renal_mm)
 
 
-def neck_findings(vessels: Vessels, renal_mm: float, end_mm: float | str, placed: bool) -> Findings:
-    """`end_mm` is the neck's end or why there is none; `placed` if the user chose it."""
-    aorta = vessels.aorta
-    findings = _diameters(aorta, renal_mm)
+def neck_findings(
+    vessels: Vessels, renal_mm: float, end_mm: float | str, landmarks: Landmarks, unsure: Unsure
+) -> Findings:
+    """`end_mm` is the neck's end or why there is none."""
+    aorta, placed, confirmed = vessels.aorta, landmarks.neck_end_ras is not None, landmarks.renal_confirmed
+    findings = unsure.withhold(_diameters(aorta, renal_mm))
     if isinstance(end_mm, str):
         keys = ("neck_length_mm", "suprarenal_angle_deg", "infrarenal_angle_deg", "c_arm_cranial_deg")
         findings |= dict.fromkeys((*keys, "neck_calcium_percent", "hostile_neck", *FLAGS), end_mm)
         # An aneurysm that reaches the renal level leaves no neck, but the width there is still hostile.
-        return findings | _flags(findings, end_mm) if end_mm == NO_WIDENING else findings
+        return findings | _flags(findings, end_mm, confirmed) if end_mm == NO_WIDENING else findings
 
-    doubts = stretch_doubts(aorta, renal_mm, end_mm) + ("Ends at a point placed by hand.",) * placed
-    findings["neck_length_mm"] = Finding(end_mm - renal_mm, doubts, aorta.section(aorta.index_at(end_mm)))
+    doubts = stretch_doubts(aorta, renal_mm, end_mm)
+    if placed:
+        doubts += ("Ends at a point placed by hand.",)
+    # Any section of the neck could be the first that is wider.
+    basis = ((aorta, aorta.at(renal_mm, end_mm) if placed else aorta.between(renal_mm, end_mm)),)
+    findings["neck_length_mm"] = Finding(end_mm - renal_mm, doubts, aorta.section(aorta.index_at(end_mm)), basis=basis)
     findings |= _angles(aorta, renal_mm, max(end_mm, renal_mm + SHORTEST_NECK_CHORD_MM))
     findings["neck_calcium_percent"] = _calcium(vessels, renal_mm, end_mm)
-    return findings | _flags(findings, "None found, but a mask shows no thrombus, so it can't clear a neck.")
+    findings = unsure.withhold(findings)
+    return findings | _flags(findings, NEVER_CLEARED, confirmed)
 
 
-def _flags(findings: Findings, if_none: str) -> Findings:
+def _flags(findings: Findings, if_none: str, confirmed: bool) -> Findings:
     flags: Findings = {"hostile_neck": if_none}
     for flag, (key, hostile) in FLAGS.items():
         found = findings[key]
@@ -66,6 +76,8 @@ def _flags(findings: Findings, if_none: str) -> Findings:
             found = replace(found, value=hostile(round(float(found.value), 1)))
             if found.value:
                 flags["hostile_neck"] = found
+            elif not confirmed:
+                found = CONFIRM_FIRST
         flags[flag] = found
     return flags
 
@@ -77,11 +89,14 @@ def _diameters(aorta: Branch, renal_mm: float) -> Findings:
             at_mm = renal_mm + level_mm
             value = aorta.value_at(values, at_mm) if at_mm <= aorta.length_mm else np.nan
             doubts, section = stretch_doubts(aorta, at_mm - 2, at_mm + 2), aorta.section(aorta.index_at(at_mm))
-            findings[neck_key(kind, level_mm)] = NO_SECTION if np.isnan(value) else Finding(value, doubts, section)
+            found = Finding(value, doubts, section, basis=((aorta, aorta.at(renal_mm, at_mm)),))
+            findings[neck_key(kind, level_mm)] = NO_SECTION if np.isnan(value) else found
     top, lower = findings[neck_key("diameter", 0)], findings[neck_key("diameter", 10)]
     if isinstance(top, str) or isinstance(lower, str):
         return findings | {"neck_conicity_mm": NO_SECTION}
-    return findings | {"neck_conicity_mm": Finding(lower.value - top.value, top.doubts + lower.doubts, lower.section)}
+    return findings | {
+        "neck_conicity_mm": replace(lower, value=lower.value - top.value, doubts=top.doubts + lower.doubts)
+    }
 
 
 def _angles(aorta: Branch, renal_mm: float, bend_mm: float) -> Findings:
@@ -92,20 +107,24 @@ def _angles(aorta: Branch, renal_mm: float, bend_mm: float) -> Findings:
             return f"The mask ends less than {end_mm - start_mm:.0f} mm {side} the neck."
         degrees = np.degrees(np.arccos(np.clip(unit(aorta.chord(start_mm, end_mm)) @ neck_ras, -1, 1)))
         doubts = stretch_doubts(aorta, min(start_mm, renal_mm), max(end_mm, bend_mm))
-        return Finding(degrees, doubts, aorta.section(aorta.index_at(at_mm)))
+        basis = ((aorta, aorta.at(start_mm, end_mm, renal_mm, bend_mm)),)
+        return Finding(degrees, doubts, aorta.section(aorta.index_at(at_mm)), basis=basis)
 
     _, anterior, superior = -neck_ras
     cranial = np.degrees(np.arctan2(-anterior * np.copysign(1, superior), abs(superior)))
     return {
         "suprarenal_angle_deg": against_neck(renal_mm - SUPRARENAL_CHORD_MM, renal_mm, renal_mm, "above"),
         "infrarenal_angle_deg": against_neck(bend_mm, bend_mm + SAC_CHORD_MM, bend_mm, "below"),
-        "c_arm_cranial_deg": Finding(cranial, stretch_doubts(aorta, renal_mm, bend_mm)),
+        "c_arm_cranial_deg": Finding(
+            cranial, stretch_doubts(aorta, renal_mm, bend_mm), basis=((aorta, aorta.at(renal_mm, bend_mm)),)
+        ),
     }
 
 
 def _calcium(vessels: Vessels, renal_mm: float, end_mm: float) -> Finding | str:
     if isinstance(vessels.calcium, str):
         return vessels.calcium
-    neck = np.flatnonzero(vessels.aorta.between(renal_mm - 0.5, end_mm))
+    neck = vessels.aorta.between(renal_mm - 0.5, end_mm)
     shares = vessels.calcium.calcified[neck].mean(axis=1)
-    return Finding(100 * shares.max(), vessels.calcium.doubts, vessels.aorta.section(neck[shares.argmax()]))
+    worst = vessels.aorta.section(np.flatnonzero(neck)[shares.argmax()])
+    return Finding(100 * shares.max(), vessels.calcium.doubts, worst, basis=((vessels.aorta, neck),))

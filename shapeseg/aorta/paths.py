@@ -10,10 +10,13 @@ from scipy.sparse.csgraph import dijkstra
 from scipy.spatial import KDTree
 from scipy.spatial.distance import cdist
 
-from shapeseg.aorta.vessels import arc_lengths
+from shapeseg.aorta.vessels import arc_lengths, unit
 from shapeseg.volume import Volume
 
 NEIGHBOURS = [step for step in product((-1, 0, 1), repeat=3) if step > (0, 0, 0)]
+BESIDE_MM = 50.0
+"""The axes of two vessels that touch lie closer than this."""
+WAIST_MM = 1.0
 
 
 @dataclass(frozen=True, eq=False)
@@ -45,7 +48,8 @@ class Path:
 class Graph:
     """The voxels of a shape as nodes, joined so that the cheapest way between two keeps far from the wall."""
 
-    def __init__(self, shape: Volume) -> None:
+    def __init__(self, shape: Volume, caution: float = 3) -> None:
+        """A step costs its depth to the power of minus `caution`."""
         (tight,) = ndimage.find_objects(shape.voxels.view(np.uint8))
         shape = shape.crop(tuple(slice(max(part.start - 1, 0), part.stop + 1) for part in tight))
         step_mm = float(shape.spacing_mm.mean())
@@ -64,7 +68,7 @@ class Graph:
         for source, target in self._bridges(shape.voxels):
             sources, targets = np.r_[sources, source], np.r_[targets, target]
             lengths_mm = np.r_[lengths_mm, self.nodes.to(self.nodes.points_ras[source])[target]]
-        tolls = self.nodes.depth_mm**-3
+        tolls = self.nodes.depth_mm**-caution
         costs = lengths_mm * (tolls[sources] + tolls[targets])
         self._costs = coo_array((costs, (sources.astype(np.int32), targets.astype(np.int32))), (count, count)).tocsr()
 
@@ -107,6 +111,23 @@ class Graph:
         far = self.heaviest(self.tree(self.nodes.points_ras[self.nodes.depth_mm.argmax()]))[-1]
         parents = self.tree(self.nodes.points_ras[far])
         return self.heaviest(parents), parents
+
+    def in_wider_vessel(self, way: Path) -> Path:
+        """The longest way may end by crossing into a thinner vessel that touches its own. This one doesn't."""
+        end_ras, offsets_ras = way.points_ras[-1], self.nodes.points_ras - way.points_ras[-1]
+        gaps_mm, rises_mm = np.linalg.norm(offsets_ras, axis=1), np.abs(offsets_ras[:, 2])
+        beside = (gaps_mm < BESIDE_MM) & (rises_mm <= gaps_mm / 2)
+        ridge = int(np.where(beside, self.nodes.depth_mm - rises_mm / 10, -np.inf).argmax())
+        ridge_ras = self.nodes.points_ras[ridge]
+        upstream_ras = way.points_ras[np.searchsorted(way.distance_mm, way.distance_mm[-1] - 2 * BESIDE_MM)]
+        if gaps_mm[ridge] < self.nodes.depth_mm[ridge] / 2 or abs(unit(upstream_ras - ridge_ras)[2]) < 0.75:
+            return way
+        across_ras = ridge_ras + np.arange(gaps_mm[ridge] + BESIDE_MM / 2)[:, None] * unit(end_ras - ridge_ras)
+        depths_mm = self.depth_at(across_ras)
+        waists_mm = np.minimum.accumulate(depths_mm)
+        if not (depths_mm - waists_mm > WAIST_MM)[waists_mm > WAIST_MM].any():
+            return way
+        return self.nodes[self.walk(self.tree(way.points_ras[0]), ridge)]
 
     def _bridges(self, shape: np.ndarray) -> list[tuple[int, int]]:
         """Pairs of nodes, near the axis on both sides of each gap, that join all pieces."""

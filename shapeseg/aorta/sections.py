@@ -5,9 +5,11 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import ndimage
 from scipy.spatial import KDTree
+from scipy.spatial.distance import cdist
 
+from shapeseg.aorta.end_sac import Neck
 from shapeseg.aorta.paths import Path
-from shapeseg.aorta.vessels import Branch, arc_lengths, callipers, ray_directions, unit
+from shapeseg.aorta.vessels import Attachment, Branch, arc_lengths, callipers, ray_directions, unit
 from shapeseg.aorta.wall import Wall
 
 RAYS = 64
@@ -16,6 +18,8 @@ FORK_MM = 9.0
 """An iliac's line takes about this long to reach its own axis."""
 BRANCH_WIDTH_MM, BRANCH_HEIGHT_MM = 17, 4.0
 """A bump that is narrower and higher than this is a side branch, not wall."""
+WINDING = 2.0
+"""Two points of a vessel lie on different turns if the way along it is this many times the straight one."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -31,6 +35,10 @@ class Tube:
     """The other iliac, which may touch this one."""
     shares_wall: bool = False
     """No label parts it from its twin."""
+    attachments: tuple[Attachment, ...] = ()
+    """What was taken out of the wall."""
+    necks: tuple[Neck, ...] = ()
+    """Those whose direction the sections keep to the mask's end."""
 
     @property
     def forks_at_start(self) -> bool:
@@ -59,6 +67,8 @@ def cut(tube: Tube, points_ras: np.ndarray, normals_ras: np.ndarray, depth_mm: n
         to_partition_mm, shared = _against_twin(points_ras, directions_ras, depth_mm, tube.twin)
         if tube.shares_wall:
             radii_mm = np.minimum(radii_mm, to_partition_mm)
+    if tube.forks_at_start:
+        radii_mm = np.minimum(radii_mm, _against_itself(points_ras, directions_ras, depth_mm))
 
     empty, at_edge = radii_mm.max(axis=1) == 0, leaves_scan.max(axis=1)
     partial = empty | at_edge
@@ -96,6 +106,7 @@ def make_branch(tube: Tube, points_ras: np.ndarray, cuts: Cuts, slice_mm: float)
         radii_mm += variance_mm2 / (2 * np.maximum(radii_mm.mean(axis=1, keepdims=True), 3))
     if tube.forks_at_end:
         partial = partial | _two_lobed(radii_mm)
+    radii_mm = tube.wall.over_pouches(points_ras, ray_directions(RAYS) @ cuts.frames_ras[:, :2], radii_mm)
     return Branch(points_ras, cuts.frames_ras, radii_mm, ~partial, cuts.at_edge, cuts.in_gap)
 
 
@@ -103,10 +114,11 @@ def axial_diameters(wall: Wall, aorta: Branch) -> np.ndarray:
     """The longest distance on the axial plane through each centre, where that plane cuts across the vessel."""
     steep = np.flatnonzero(aorta.whole & (np.abs(aorta.frames_ras[:, 2, 2]) > 0.3))
     flat = ray_directions(RAYS // 2)
-    radii_mm, leaves_scan = wall.cast(aorta.points_ras[steep], np.tile(np.c_[flat, 0 * flat[:, 0]], (len(steep), 1, 1)))
+    rays = aorta.points_ras[steep], np.tile(np.c_[flat, 0 * flat[:, 0]], (len(steep), 1, 1))
+    radii_mm, leaves_scan = wall.cast(*rays)
     diameters_mm = np.full(len(aorta.whole), np.nan)
     if steep.size:
-        radii_mm = smooth_wall(_without_side_branches(radii_mm), 0.0)
+        radii_mm = wall.over_pouches(*rays, smooth_wall(_without_side_branches(radii_mm), 0.0))
         lengths_mm = np.linalg.norm(np.diff(callipers(radii_mm[..., None] * flat)[0], axis=1)[:, 0], axis=1)
         diameters_mm[steep] = np.where(leaves_scan.any(axis=1), np.nan, lengths_mm)
     return diameters_mm
@@ -145,6 +157,16 @@ def _against_twin(
     share_mm = np.maximum(gaps_mm * depth_mm / (depth_mm + twin.depth_mm[nearest]), 1.1 * depth_mm)
     overlap = gaps_mm < np.median(depth_mm) + np.median(twin.depth_mm)
     return share_mm[:, None] / np.maximum(towards, 1e-6), overlap
+
+
+def _against_itself(points_ras: np.ndarray, directions_ras: np.ndarray, depth_mm: np.ndarray) -> np.ndarray:
+    """How far each ray runs to the plane that parts it from another turn of a winding vessel."""
+    gaps_mm, distance_mm = cdist(points_ras, points_ras), arc_lengths(points_ras)
+    gaps_mm[np.abs(distance_mm - distance_mm[:, None]) <= WINDING * gaps_mm] = np.inf
+    nearest = gaps_mm.argmin(axis=1)
+    towards = np.einsum("nmi,ni->nm", directions_ras, unit(points_ras[nearest] - points_ras))
+    share_mm = gaps_mm.min(axis=1) * depth_mm / (depth_mm + depth_mm[nearest])
+    return share_mm[:, None] / np.maximum(towards, 1e-6)
 
 
 def _two_lobed(radii_mm: np.ndarray) -> np.ndarray:

@@ -4,9 +4,11 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from shapeseg.aorta.vessels import Section, Vessels
+from shapeseg.aorta.vessels import Branch, Section, Vessels
 
 UNCONFIRMED = "Rests on an unconfirmed renal suggestion."
+Basis = tuple[tuple[Branch, np.ndarray], ...]
+"""Vessels, and which of their sections a value rests on."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -32,6 +34,7 @@ class Finding:
     doubts: tuple[str, ...] = ()
     section: Section | None = None
     unconfirmed: bool = False
+    basis: Basis = ()
 
 
 Findings = dict[str, Finding | str]
@@ -122,6 +125,8 @@ class Sheet(Table):
     neck_end_mm: float | None
     abdomen_start_mm: float
     """0 if no chest is in view, and the aorta's length if no abdomen is."""
+    ostia_ras: dict[str, np.ndarray | str]
+    """The centre of each of the `OSTIA`, or the reason why it is not given."""
 
     @property
     def neck_end_ras(self) -> np.ndarray | None:

@@ -68,9 +68,14 @@ class Branch:
         return callipers(self.outlines_mm)
 
     @cached_property
+    def longest_mm(self) -> np.ndarray:
+        """The longest chord of each contour, whole or not."""
+        return np.linalg.norm(np.diff(self._callipers_mm[0], axis=1)[:, 0], axis=1)
+
+    @cached_property
     def major_mm(self) -> np.ndarray:
         """The longest wall-to-wall distance of each section. Like the other diameters, NaN where it isn't whole."""
-        return self._where_whole(np.linalg.norm(np.diff(self._callipers_mm[0], axis=1)[:, 0], axis=1))
+        return self._where_whole(self.longest_mm)
 
     @cached_property
     def minor_mm(self) -> np.ndarray:
@@ -131,6 +136,10 @@ class Branch:
         """Which sections lie in a stretch."""
         return (self.distance_mm >= start_mm - 0.5) & (self.distance_mm <= end_mm + 0.5)
 
+    def at(self, *distances_mm: float) -> np.ndarray:
+        """Which sections are the nearest to some levels."""
+        return np.isin(np.arange(len(self.whole)), [self.index_at(mm) for mm in distances_mm])
+
     def locate(self, point_ras: np.ndarray) -> tuple[float, float]:
         """How far along the vessel a point lies, and how far outside its wall (negative inside), in mm."""
         index = np.linalg.norm(point_ras - self.points_ras, axis=1).argmin(keepdims=True)
@@ -138,11 +147,16 @@ class Branch:
         distance_mm = np.clip(self.distance_mm[index[0]] + along_mm, 0, self.length_mm)
         return float(distance_mm), float(self.against_wall(point_ras[None], index)[1][0])
 
+    def gaps_mm(self, point_ras: np.ndarray) -> np.ndarray:
+        """From a point to the nearest part of each section."""
+        sections = np.arange(len(self.whole))
+        x, y, along = np.einsum("nij,nj->in", self.frames_ras, point_ras - self.points_ras)
+        return np.hypot(along, (np.hypot(x, y) - self.radii_mm[sections, self._rays(x, y)]).clip(0))
+
     def against_wall(self, points_ras: np.ndarray, sections: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """For points and their nearest sections: the ray that each lies on, and its distance outside the vessel."""
         x, y, along = np.einsum("nij,nj->in", self.frames_ras[sections], points_ras - self.points_ras[sections])
-        count = self.radii_mm.shape[1]
-        rays = np.round(np.arctan2(y, x) / (2 * np.pi) * count).astype(int) % count
+        rays = self._rays(x, y)
         past_end_mm = np.select([sections == 0, sections == len(self.whole) - 1], [-along, along], -np.inf)
         return rays, np.maximum(np.hypot(x, y) - self.radii_mm[sections, rays], past_end_mm)
 
@@ -150,6 +164,10 @@ class Branch:
         center, frame = self.points_ras[index], self.frames_ras[index]
         major, minor = (center + ends[index] @ frame[:2] for ends in self._callipers_mm)
         return Section(center, frame[2], self.contours_ras[index], major, minor)
+
+    def _rays(self, x_mm: np.ndarray, y_mm: np.ndarray) -> np.ndarray:
+        count = self.radii_mm.shape[1]
+        return np.round(np.arctan2(y_mm, x_mm) / (2 * np.pi) * count).astype(int) % count
 
     def _where_whole(self, values: np.ndarray) -> np.ndarray:
         return np.where(self.whole, values, np.nan)
@@ -163,6 +181,8 @@ class Iliac:
     """From the bifurcation to the end of its last label."""
     last_common: int | None = None
     """The section at which the external iliac's label takes over, if it does."""
+    followed_mm: float = np.inf
+    """Beyond this the centerline cuts a loop short."""
 
     @cached_property
     def common(self) -> Branch:
@@ -171,6 +191,16 @@ class Iliac:
     @cached_property
     def external(self) -> Branch | None:
         return None if self.last_common is None else self.vessel[self.last_common :]
+
+
+@dataclass(frozen=True)
+class Attachment:
+    """A pouch on a vessel's wall, which is measured with it, or else a second vessel against it, which is not."""
+
+    is_pouch: bool
+    bottom_s_mm: float
+    top_s_mm: float
+    height_mm: float
 
 
 @dataclass(frozen=True, eq=False)
@@ -182,6 +212,8 @@ class Calcium:
     calcified: np.ndarray
     """Shaped like the aorta's radii: where its wall is calcified."""
     doubts: tuple[str, ...] = ()
+    left_out: tuple[str, ...] = ()
+    """The parts and places whose outline is too unsure to count in."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -209,6 +241,8 @@ class Vessels:
     given_doubts: tuple[str, ...] = ()
     """From reading the scan and drawing the mask. They bear on every value."""
     anatomy: Anatomy | None = None
+    attachments: tuple[Attachment, ...] = ()
+    """Those of the aorta."""
 
     @property
     def right_iliac(self) -> Branch | None:

@@ -6,6 +6,7 @@ import numpy as np
 from scipy import ndimage
 
 from shapeseg.aorta.labels import AORTA
+from shapeseg.aorta.pouch import Pouch
 from shapeseg.errors import ShapeSegError
 from shapeseg.volume import Volume
 
@@ -28,6 +29,8 @@ class Wall:
     """2 × 3: the outermost voxel centres of the scan in the field's indices, or infinite where no vessel is cut."""
     blur_ras: np.ndarray
     """3 × 3: as columns, the standard deviations by which the mask was smoothed along its axes."""
+    pouches: tuple[Pouch, ...] = ()
+    """The saccular aneurysms that were taken out of `field`."""
 
     def inside(self, points_ras: np.ndarray) -> np.ndarray:
         return self._sample(self.field.to_ijk(points_ras)[..., ::-1]) > 0
@@ -56,6 +59,12 @@ class Wall:
             if not active.size:
                 break
         return radii_mm.reshape(shape), ((radii_mm >= to_edge_mm) & (radii_mm > 0)).reshape(shape)
+
+    def over_pouches(self, origins_ras: np.ndarray, directions_ras: np.ndarray, radii_mm: np.ndarray) -> np.ndarray:
+        """The rays' radii, lengthened to the far wall of any pouch that they cross."""
+        for pouch in self.pouches:
+            radii_mm = pouch.lengthened(origins_ras, directions_ras, radii_mm)
+        return radii_mm
 
     def _sample(self, points_kji: np.ndarray) -> np.ndarray:
         return ndimage.map_coordinates(self.field.voxels, np.moveaxis(points_kji, -1, 0), order=1, mode="nearest")

@@ -2,11 +2,13 @@
 
 import json
 from collections.abc import Sequence
+from dataclasses import asdict
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from shapeseg.aorta.labels import Anatomy
 from shapeseg.aorta.sheet import Landmarks, Row, Sheet
 from shapeseg.errors import ShapeSegError
 from shapeseg.io.folder import MEASUREMENTS
@@ -17,7 +19,7 @@ from shapeseg.io.volume_file import reading
 if TYPE_CHECKING:
     from vtkmodules.vtkCommonDataModel import vtkPolyData
 
-SEGMENTATION, DICOM_SEG = "aorta.seg.nrrd", "aorta.seg.dcm"
+SEGMENTATION, DICOM_SEG, ANATOMY = "aorta.seg.nrrd", "aorta.seg.dcm", "anatomy.json"
 _RENAL_KEYS = ("renal_r_mm", "renal_a_mm", "renal_s_mm")
 _CENTERLINE_COLOUR = (1.0, 0.9, 0.3)
 _CENTERLINE_EVERY = 2
@@ -40,11 +42,18 @@ def sheet_record(sheet: Sheet, warnings: Sequence[str]) -> dict[str, Any]:
     renal_ras = sheet.landmarks.renal_ras if sheet.renal_mm is not None else None
     values = [None] * 4 if renal_ras is None else [*renal_ras.round(2).tolist(), sheet.landmarks.renal_confirmed]
     reason = "No renal level is known." if renal_ras is None else ""
-    renal_rows = [
-        Row(key, key, group="", unit="", definition="", value=value, reason=reason)
-        for key, value in zip((*_RENAL_KEYS, "renal_confirmed"), values, strict=True)
-    ]
-    return flat_record([*sheet.rows, *renal_rows], [*warnings, *sheet.warnings])
+    points = _bare_rows((*_RENAL_KEYS, "renal_confirmed"), values, reason)
+    for name, ostium_ras in sheet.ostia_ras.items():
+        keys = [f"{name}_{axis}_mm" for axis in "ras"]
+        if isinstance(ostium_ras, str):
+            points += _bare_rows(keys, [None] * 3, ostium_ras)
+        else:
+            points += _bare_rows(keys, ostium_ras.round(1).tolist())
+    return flat_record([*sheet.rows, *points], [*warnings, *sheet.warnings])
+
+
+def _bare_rows(keys: Sequence[str], values: Sequence[float | None], reason: str = "") -> list[Row]:
+    return [Row(key, key, "", "", "", value, reason) for key, value in zip(keys, values, strict=True)]
 
 
 def read_record(folder: Path) -> tuple[Landmarks, list[str], list[str]]:
@@ -62,6 +71,22 @@ def read_record(folder: Path) -> tuple[Landmarks, list[str], list[str]]:
         return landmarks, warnings, [text for text in warnings if text in record.get("max_diameter_mm_note", "")]
     except (ValueError, KeyError, TypeError) as error:
         raise ShapeSegError(f"'{path}' is damaged or is not an aorta result of ShapeSeg.") from error
+
+
+def write_anatomy(path: Path, anatomy: Anatomy) -> None:
+    path.write_text(json.dumps(asdict(anatomy), indent=2), encoding="utf-8")
+
+
+def read_anatomy(folder: Path) -> Anatomy | None:
+    """What a stored result needs besides its mask to withhold the same values again. A given mask has none."""
+    if not (path := folder / ANATOMY).is_file():
+        return None
+    with reading(path):
+        text = path.read_bytes()
+    try:
+        return Anatomy(**json.loads(text))
+    except (ValueError, TypeError) as error:
+        raise ShapeSegError(f"'{path}' is damaged or was made by a newer ShapeSeg.") from error
 
 
 def write_centerline(path: Path, sheet: Sheet) -> None:

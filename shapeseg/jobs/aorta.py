@@ -17,7 +17,15 @@ from shapeseg.aorta.labels import Anatomy
 from shapeseg.aorta.sheet import Landmarks, Sheet
 from shapeseg.aorta.vessels import Vessels
 from shapeseg.errors import ShapeSegError
-from shapeseg.io.aorta_results import DICOM_SEG, SEGMENTATION, sheet_record, write_centerline, write_stl
+from shapeseg.io.aorta_results import (
+    ANATOMY,
+    DICOM_SEG,
+    SEGMENTATION,
+    sheet_record,
+    write_anatomy,
+    write_centerline,
+    write_stl,
+)
 from shapeseg.io.folder import MEASUREMENTS
 from shapeseg.io.hounsfield import why_not_hounsfield
 from shapeseg.io.itk import to_image
@@ -142,6 +150,8 @@ def write_aorta(folder: Path, result: AortaResult, sheet: Sheet, *, name: str) -
         compressing = pool.submit(write_segmentation, folder / SEGMENTATION, result.labels, [_present(result.labels)])
         write_stl(folder / "aorta.stl", surface(result.labels))
         write_centerline(folder / "centerline.mrk.json", sheet)
+        if result.anatomy:
+            write_anatomy(folder / ANATOMY, result.anatomy)
         scan = result.scan.volume if result.scan else None
         report = aorta_report(sheet, scan, name=name, warnings=result.warnings)
         (folder / "report.html").write_text(report, encoding="utf-8", errors="backslashreplace")
