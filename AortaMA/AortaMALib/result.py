@@ -20,7 +20,7 @@ from shapeseg.io.aorta_training import export_scan
 from shapeseg.jobs.aorta import AortaResult, adopt_mask, write_aorta
 from shapeseg.volume import Volume
 from shapeseg_slicer import views
-from shapeseg_slicer.nodes import Node, fingerprint_of, volume_fingerprint
+from shapeseg_slicer.nodes import Node, fingerprint_of, set_rows, volume_fingerprint
 from shapeseg_slicer.patients import pseudonym_of
 from shapeseg_slicer.result import SAME_PLACE_MM, Line, Result
 
@@ -104,7 +104,7 @@ class MeasuredAorta(Result):
         # The panel must show what a report would, even if this version measures otherwise.
         with self.updating():
             self._fill_sheet(vessels)
-            self._changed_since_saved = _differences(saved, self.lines)
+            self._keep_differences(saved)
 
     def check_inputs(self) -> None:
         super().check_inputs()
@@ -193,6 +193,20 @@ class MeasuredAorta(Result):
         segmentation = self.node("segmentation")
         return labels_box(segmentation, segment_labels(segmentation, self.state["segments"]))
 
+    def _keep_differences(self, saved: list[Line]) -> None:
+        """In a table of their own, so that no number that was saved is lost."""
+        now = {line.key: line.value for line in self.lines}
+        rows = [(old.label, old.value, now.get(old.key, "")) for old in saved if now.get(old.key) != old.value]
+        if rows:
+            name = _("{name} saved values").format(name=self.title)
+            table = self.part(f"saved{len(self.state['parts'])}", "vtkMRMLTableNode", name)
+            set_rows(table, (_("Measurement"), _("Saved"), _("On opening")), rows)
+            message = _(
+                "Some values differ from those saved in the scene, as they may after an update of ShapeSeg; check the"
+                " points. The table '{name}' lists them."
+            )
+            self._changed_since_saved = [message.format(name=table.GetName())]
+
     def _set_placed(self, names: list[str]) -> None:
         vessels = self.current_sheet().vessels
         with self.updating():
@@ -235,15 +249,6 @@ class MeasuredAorta(Result):
 def line_of(row: Row) -> Line:
     value = row.text if row.value is None else f"{row.text} {row.unit}".replace(" °", "°").strip()
     return Line(row.label, value, row.note, row.group, row.definition, row.key)
-
-
-def _differences(saved: list[Line], now: list[Line]) -> list[str]:
-    values = {line.key: line.value for line in now}
-    changed = [line for line in saved if values.get(line.key, line.value) != line.value]
-    were = "; ".join(_("{label} was {value}").format(label=line.label, value=line.value) for line in changed)
-    return [_("Some values differ from those saved in the scene; check the points. {were}.").format(were=were)] * bool(
-        were
-    )
 
 
 def _same_point(first: np.ndarray | None, second: np.ndarray | None) -> bool:

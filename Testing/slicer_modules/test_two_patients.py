@@ -14,7 +14,7 @@ from shapeseg.io.segments import AORTA_SEGMENTS
 from shapeseg.volume import Volume
 from shapeseg_slicer.nodes import add_segments, points_of, volume_node
 from slicer_harness import app
-from slicer_harness.scenes import open_panel, reopen, save_and_reopen, save_as_files, shown_values
+from slicer_harness.scenes import open_panel, reopen, save_and_reopen, save_as_files, shown_values, table_of
 
 AORTA = Aorta()
 
@@ -65,7 +65,7 @@ def test_the_record_holds_the_points_whatever_becomes_of_their_files(patients, t
     assert open_panel("AortaMA").logic.results[0].sheet["neck_length_mm"].value == neck_mm
 
 
-def test_a_value_that_opens_other_than_it_was_saved_is_named(patients, tmp_path):
+def test_a_value_that_opens_other_than_it_was_saved_is_kept_and_named(patients, tmp_path):
     result = patients[1]
     neck = shown_values(open_panel("AortaMA"))["Neck length"]
     result.state["lines"] = [
@@ -75,7 +75,8 @@ def test_a_value_that_opens_other_than_it_was_saved_is_named(patients, tmp_path)
     save_and_reopen(tmp_path)
     panel = open_panel("AortaMA")
     assert shown_values(panel)["Neck length"] == neck
-    assert "Neck length was 1.0 mm" in panel.warnings.text
+    assert "'李 aorta saved values' lists them" in panel.warnings.text
+    assert table_of(slicer.util.getNode("李 aorta saved values")) == {"Neck length": ("1.0 mm", neck)}
 
 
 @pytest.mark.parametrize(("chosen", "restart"), [(0, True), (1, False)])
