@@ -60,10 +60,16 @@ def test_five_labels_and_the_anatomy_give_the_command_lines_sheet_also_after_a_s
 
 def test_a_correction_lifts_the_doubt_about_that_part_and_no_other(panel):
     result = panel.logic.current
+
+    def withheld():
+        return [side for side in ("right", "left") if result.sheet[f"{side}_iliac_max_diameter_mm"].value is None]
+
+    assert withheld() == ["right", "left"]
     for segment in (0, 1):
         erase_the_top(result.node("segmentation"), segment)
     press(panel, panel.measure_again)
     assert result.sheet.vessels.anatomy == replace(ANATOMY, unsure_labels=[LEFT_ILIAC], unsure_places_ras=[LOWER_DOWN])
+    assert withheld() == ["left"]
 
 
 def test_moving_or_cropping_the_ct_corrects_nothing(panel):
