@@ -58,6 +58,14 @@ def test_a_second_vessel_with_the_same_label_is_left_out_and_named(make, seed):
     assert not sheet.vessels.bifurcates
 
 
+def test_a_scan_that_ends_as_the_aorta_splits_does_not_read_wide():
+    def splitting(r, a, s):
+        return np.hypot(np.abs(r) - np.maximum(-0.6 * s, 0), a) < 12
+
+    sheet = measure(trace(drawn(splitting, (-30, -20, -14), (30, 20, 60), (1, 1, 2))))
+    assert sheet["max_diameter_mm"].value == pytest.approx(24, abs=1.5)
+
+
 @pytest.mark.parametrize("seed", [1, 6, 14], ids=["closed", "cut by the scan", "at the top"])
 def test_a_short_lopsided_sac_at_the_end_is_cut_square(seed):
     true_mm, sheet = measured(lopsided_at_the_end, seed)

@@ -19,6 +19,7 @@ from shapeseg import ShapeSegError, measure_aorta
 from shapeseg.io.itk import to_image, to_volume
 from shapeseg.jobs.aorta import AortaResult
 from shapeseg.volume import Volume
+from sick_shapes import forked, limb
 
 FILES = {"aorta.seg.nrrd", "aorta.stl", "centerline.mrk.json", "measurements.json", "report.html"}
 
@@ -127,6 +128,22 @@ def test_a_full_disk_leaves_earlier_results_whole(drawn, tmp_path, limit_bytes):
     assert (run.returncode, run.stderr.count("\n")) == (1, 1)
     assert "can't be written" in run.stderr
     assert contents(folder) == contents(drawn.results)
+
+
+def test_the_external_iliacs_are_in_every_file(shapeseg, tmp_path):
+    labels = forked(limb(1, common_mm=35, length_mm=60), limb(-1, common_mm=35, length_mm=60), (1, 1, 3))
+    scan, mask = write_dicom(tmp_path / "scan", ct_slices(ct_around(labels))), save(labels, tmp_path / "mask.nrrd")
+    out = tmp_path / "out"
+    assert shapeseg("aorta", scan, "--mask", mask, "-o", out).status == 0
+    written = sitk.ReadImage(str(out / "aorta.seg.nrrd"))
+    np.testing.assert_array_equal(sitk.GetArrayFromImage(written), labels.voxels)
+    assert "SCT^113269004^External iliac artery~SCT^7771000^Left" in written.GetMetaData("Segment4_Tags")
+    segment = highdicom.seg.segread(out / "aorta.seg.dcm").SegmentSequence[3]
+    assert (segment.SegmentLabel, segment.segmented_property_type.value) == ("Right external iliac artery", "113269004")
+    assert len(json.loads((out / "centerline.mrk.json").read_text())["markups"]) == 5
+    reader = vtkSTLReader(file_name=str(out / "aorta.stl"))
+    reader.Update()
+    assert reader.GetOutput().GetBounds()[4] == pytest.approx(-55, abs=3)
 
 
 @pytest.mark.parametrize("multi_frame", [False, True])

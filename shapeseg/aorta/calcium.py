@@ -54,11 +54,13 @@ def find_calcium(scan: Volume, labels: Volume, vessels: Vessels) -> Calcium | st
     bone = (np.bincount(foci, ~counted) * pixel_mm2 > 15)[foci]
     if (beside := bone & ~counted & (outside_mm < RIM_MM + BONE_MARGIN_MM)).any():
         counted[bone & counted] = KDTree(points_ras[beside]).query(points_ras[bone & counted])[0] > BONE_MARGIN_MM
-    commons = [iliac.common for side, iliac in vessels.iliacs.items() if side not in unsure.labels]
+    tangled = [side for side, iliac in vessels.iliacs.items() if iliac.followed_mm < iliac.common.length_mm]
+    withheld = [side for side in vessels.iliacs if side in (*unsure.labels, *tangled)]
+    commons = [iliac.common for side, iliac in vessels.iliacs.items() if side not in withheld]
     counted &= np.any(
         [places[branch][0] <= RIM_MM for branch in (aorta, vessels.ascending, *commons) if branch], axis=0
     )
-    left_out = [PART_NAMES[side] for side in vessels.iliacs if side in unsure.labels]
+    left_out = [PART_NAMES[side] for side in withheld]
     for place in unsure.places:
         counted &= ~place.holds(points_ras)
         left_out.append(f"the wall near S = {place.center_ras[2]:z.0f} mm")

@@ -30,8 +30,7 @@ def find_lobes(radii_mm: np.ndarray, step_mm: float) -> Lobes:
     """For sections `step_mm` apart whose centres lie in the vessel itself."""
     count = radii_mm.shape[1]
     outlines_mm = radii_mm[..., None] * ray_directions(count)
-    reach_mm = outlines_mm.astype(np.float32) @ ray_directions(2 * count).T.astype(np.float32)
-    dips_mm = (reach_mm.max(axis=1, keepdims=True) - reach_mm).min(axis=2)
+    dips_mm = _dips(outlines_mm)
     rays, waisted = np.zeros((2, *radii_mm.shape), bool)
     for index in np.flatnonzero(dips_mm.max(axis=1) > NOTCH_MM):
         notches = _notches(dips_mm[index])
@@ -46,6 +45,23 @@ def find_lobes(radii_mm: np.ndarray, step_mm: float) -> Lobes:
     for index in np.flatnonzero(rays.any(axis=1)):
         base_mm[index] = _under(radii_mm[index], rays[index])
     return Lobes(rays, waisted, base_mm)
+
+
+def is_figure_of_eight(radii_mm: np.ndarray) -> bool:
+    """Whether one outline has two notches, no further apart than the lobes on both sides are wide."""
+    outline_mm = radii_mm[:, None] * ray_directions(len(radii_mm))
+    notches = sorted(_notches(_dips(outline_mm[None])[0]))
+    if len(notches) != 2:
+        return False
+    sides = np.split(np.roll(outline_mm, -notches[0], axis=0), [notches[1] - notches[0]])
+    chord_mm = outline_mm[notches[1]] - outline_mm[notches[0]]
+    return all(np.ptp(side @ unit(chord_mm)) > WAIST * np.linalg.norm(chord_mm) for side in sides)
+
+
+def _dips(outlines_mm: np.ndarray) -> np.ndarray:
+    """How far each point of some outlines lies under their convex hulls."""
+    reach_mm = outlines_mm.astype(np.float32) @ ray_directions(2 * outlines_mm.shape[1]).T.astype(np.float32)
+    return (reach_mm.max(axis=1, keepdims=True) - reach_mm).min(axis=2)
 
 
 def _notches(dips_mm: np.ndarray) -> list[int]:

@@ -8,6 +8,7 @@ from scipy.spatial import KDTree
 from scipy.spatial.distance import cdist
 
 from shapeseg.aorta.end_sac import Neck
+from shapeseg.aorta.lobes import is_figure_of_eight
 from shapeseg.aorta.paths import Path
 from shapeseg.aorta.vessels import Attachment, Branch, arc_lengths, callipers, ray_directions, unit
 from shapeseg.aorta.wall import Wall
@@ -18,6 +19,7 @@ FORK_MM = 9.0
 """An iliac's line takes about this long to reach its own axis."""
 BRANCH_WIDTH_MM, BRANCH_HEIGHT_MM = 17, 4.0
 """A bump that is narrower and higher than this is a side branch, not wall."""
+LONGEST_SPLIT_MM = 15
 WINDING = 2.0
 """Two points of a vessel lie on different turns if the way along it is this many times the straight one."""
 
@@ -106,6 +108,8 @@ def make_branch(tube: Tube, points_ras: np.ndarray, cuts: Cuts, slice_mm: float)
         radii_mm += variance_mm2 / (2 * np.maximum(radii_mm.mean(axis=1, keepdims=True), 3))
     if tube.forks_at_end:
         partial = partial | _two_lobed(radii_mm)
+    elif cuts.at_edge[-1] and is_figure_of_eight(tube.wall.on_last_slice(points_ras[-1], RAYS)):
+        partial = partial | _about_to_split(radii_mm, partial)
     radii_mm = tube.wall.over_pouches(points_ras, ray_directions(RAYS) @ cuts.frames_ras[:, :2], radii_mm)
     return Branch(points_ras, cuts.frames_ras, radii_mm, ~partial, cuts.at_edge, cuts.in_gap)
 
@@ -167,6 +171,19 @@ def _against_itself(points_ras: np.ndarray, directions_ras: np.ndarray, depth_mm
     towards = np.einsum("nmi,ni->nm", directions_ras, unit(points_ras[nearest] - points_ras))
     share_mm = gaps_mm.min(axis=1) * depth_mm / (depth_mm + depth_mm[nearest])
     return share_mm[:, None] / np.maximum(towards, 1e-6)
+
+
+def _about_to_split(radii_mm: np.ndarray, partial: np.ndarray) -> np.ndarray:
+    """The last sections before the scan ends on two vessels, as far as they are flatter than those above."""
+    last = int(np.flatnonzero(~partial).max(initial=0))
+    first = max(last - LONGEST_SPLIT_MM, 0)
+    major_mm, minor_mm = (
+        np.linalg.norm(ends[:, 1] - ends[:, 0], axis=1)
+        for ends in callipers(radii_mm[first : last + 1, :, None] * ray_directions(RAYS))
+    )
+    flatness = major_mm / np.maximum(minor_mm, 1)
+    stretching = flatness > 1.05 * flatness.min()
+    return np.arange(len(partial)) > last - np.logical_and.accumulate(stretching[::-1]).sum()
 
 
 def _two_lobed(radii_mm: np.ndarray) -> np.ndarray:

@@ -7,6 +7,7 @@ from scipy import ndimage
 
 from shapeseg.aorta.labels import AORTA
 from shapeseg.aorta.pouch import Pouch
+from shapeseg.aorta.vessels import ray_directions, unit
 from shapeseg.errors import ShapeSegError
 from shapeseg.volume import Volume
 
@@ -59,6 +60,13 @@ class Wall:
             if not active.size:
                 break
         return radii_mm.reshape(shape), ((radii_mm >= to_edge_mm) & (radii_mm > 0)).reshape(shape)
+
+    def on_last_slice(self, near_ras: np.ndarray, rays: int) -> np.ndarray:
+        """The radii of the outline around a point, on the scan's lowest slice. All are 0 if no vessel reaches it."""
+        if np.isinf(self.view_kji[0, 0]):
+            return np.zeros(rays)
+        origin_ras = self.field.to_ras([[*self.field.to_ijk(near_ras)[:2], self.view_kji[0, 0] + 0.01]])
+        return self.cast(origin_ras, unit(ray_directions(rays) @ unit(self.field.ijk_to_ras[:3, :2].T))[None])[0][0]
 
     def over_pouches(self, origins_ras: np.ndarray, directions_ras: np.ndarray, radii_mm: np.ndarray) -> np.ndarray:
         """The rays' radii, lengthened to the far wall of any pouch that they cross."""
