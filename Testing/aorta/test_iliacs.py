@@ -97,3 +97,11 @@ def test_a_mass_that_might_be_aorta_is_an_unsure_place(logit):
     labels = Volume(named(logits, parts, external).labels, TWO_MM)
     ((*centre_ras, radius_mm),) = unsure_places_ras(labels, logits, located, Calibration())
     assert np.linalg.norm(np.subtract(centre_ras, [80, 30, 150])) < radius_mm < 25
+
+
+@pytest.mark.parametrize(("logit", "kept"), [(2, False), (10, True)])
+def test_what_sticks_out_of_an_iliac_is_kept_only_if_the_outliner_is_sure_of_it(logit, kept):
+    logits, parts, external = outputs()
+    branch = (np.hypot(K - 40, I - 39) < 2) & (J < 15) & (J > 3)
+    logits[branch] = np.maximum(logits[branch], logit)
+    assert named(logits, parts, external).labels[40, 6, 39] == RIGHT_ILIAC * kept

@@ -2,6 +2,7 @@
 
 import numpy as np
 from scipy import ndimage, special
+from scipy.spatial import KDTree
 
 from shapeseg.aorta.calibration import Calibration
 from shapeseg.aorta.iliacs import TOUCHING, Named
@@ -13,6 +14,7 @@ MOST_BRIDGED_VOXELS = 14
 END_VOXELS = 4  # an artery that stops this near the scan's last slice has left the scan
 FAR_OFF_VOXELS, LEAST_PLACE_VOXELS = 2.5, 12
 LOCATOR_SURE_LOGIT = 3.0
+AROUND_VOXELS = 10
 
 
 def confidences(labels: np.ndarray, logits: np.ndarray) -> dict[int, float]:
@@ -51,15 +53,17 @@ def unsure_places_ras(
     `located` holds the locator's logits for the aorta.
     """
     (box,) = ndimage.find_objects((labels.voxels == AORTA).view(np.uint8))
-    box = (slice(box[0].start, None), slice(None), slice(None))
+    box = (
+        slice(box[0].start, None),
+        *(slice(max(0, side.start - AROUND_VOXELS), side.stop + AROUND_VOXELS) for side in box[1:]),
+    )
     labels, logits, located = labels.crop(box), logits[box], located[box]
     vessel, aorta = labels.voxels > 0, labels.voxels == AORTA
-    reach = int(FAR_OFF_VOXELS)
-    ball = np.linalg.norm(np.indices((2 * reach + 1,) * 3) - reach, axis=0) <= FAR_OFF_VOXELS
     tempting = ((logits > -calibration.doubtful_logit) | (located > LOCATOR_SURE_LOGIT)) & ~(vessel & ~aorta)
-    more = ndimage.binary_propagation(aorta, mask=tempting | aorta) & ~ndimage.binary_dilation(vessel, ball)
+    pieces, _ = ndimage.label(tempting | aorta)
+    more = _far_from(vessel, np.isin(pieces, np.unique(pieces[aorta])))
     firm = vessel & (logits > calibration.doubtful_logit) & (located > -LOCATOR_SURE_LOGIT)
-    less = aorta & ~ndimage.binary_dilation(firm, ball)
+    less = _far_from(firm, aorta)
     places, _ = ndimage.label(more | less, TOUCHING)
     balls = []
     for voxels_kji in ndimage.value_indices(places, ignore_value=0).values():
@@ -69,3 +73,9 @@ def unsure_places_ras(
             radius_mm = np.linalg.norm(points_ras - centre_ras, axis=1).max() + FAR_OFF_VOXELS * labels.spacing_mm[0]
             balls.append(np.r_[centre_ras, radius_mm].round(1).tolist())
     return balls
+
+
+def _far_from(mask: np.ndarray, among: np.ndarray) -> np.ndarray:
+    far = among & ~mask
+    far[far] = KDTree(np.argwhere(mask), balanced_tree=False).query(np.argwhere(far))[0] > FAR_OFF_VOXELS
+    return far

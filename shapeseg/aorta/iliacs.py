@@ -4,6 +4,8 @@ from dataclasses import dataclass
 
 import numpy as np
 from scipy import ndimage, special
+from scipy.spatial import KDTree
+from scipy.spatial.distance import cdist
 
 from shapeseg.aorta.geodesics import cheapest_ways
 from shapeseg.aorta.labels import AORTA, EXTERNAL_ILIAC_OF
@@ -14,6 +16,7 @@ FAINT_LOGIT = -5.0  # an artery is followed through a gap while the outliner see
 GAP_WORTH, LONGEST_GAPS = 1.5, 15
 FORK_SLICES = 20  # the iliacs leave the aorta within this many slices of its end
 OTHER_SIDE_TOLL = 8.0
+WIDEST_OVER_RADIUS, SURE_LOGIT = 1.25, 6.0
 
 
 @dataclass(frozen=True, eq=False)
@@ -31,9 +34,11 @@ def name_parts(logits: np.ndarray, parts: np.ndarray, external_logits: np.ndarra
         return Named(labels, bridged)
     end = int(aorta.any(axis=(1, 2)).argmax())
     below = np.s_[: end + FORK_SLICES]
-    _follow_both(labels[below], bridged[below], logits[below], parts[below])
+    axes = _follow_both(labels[below], bridged[below], logits[below], parts[below])
     # What the trunk holds besides is misnamed, and takes its neighbour's name.
     _spread(labels, trunk & (labels == 0))
+    for side, axis_kji in axes.items():
+        _prune(labels[below], side, axis_kji, logits[below])
     if external_logits is not None:
         for common, external in EXTERNAL_ILIAC_OF.items():
             labels[_external_part(labels, common, external_logits)] = external
@@ -41,17 +46,23 @@ def name_parts(logits: np.ndarray, parts: np.ndarray, external_logits: np.ndarra
 
 
 def _aorta_proper(trunk: np.ndarray, parts: np.ndarray) -> np.ndarray:
-    """Without the patches of that name that lie in an iliac, as in its aneurysm."""
+    """Without the patches of that name that lie below an iliac, as in its aneurysm."""
     pieces, _ = ndimage.label(trunk & (parts == AORTA))
     aorta, largest = pieces > 0, np.bincount(pieces.ravel(), pieces.ravel() > 0).argmax()
-    for number, box in enumerate(ndimage.find_objects(pieces), start=1):
+    boxes = ndimage.find_objects(pieces)
+    for number, box in enumerate(boxes, start=1):
+        # All that lies above this piece and below the largest one, or just above this piece.
+        between = slice(box[0].stop, boxes[largest - 1][0].start + 1)
         above = (slice(box[0].stop, box[0].stop + 1), *box[1:])
-        if number != largest and (trunk[above] & (parts[above] != AORTA)).any():
+        if number != largest and any((trunk[part] & (parts[part] != AORTA)).any() for part in (between, above)):
             aorta[box] &= pieces[box] != number
     return aorta
 
 
-def _follow_both(labels: np.ndarray, bridged: np.ndarray, logits: np.ndarray, parts: np.ndarray) -> None:
+def _follow_both(
+    labels: np.ndarray, bridged: np.ndarray, logits: np.ndarray, parts: np.ndarray
+) -> dict[int, np.ndarray]:
+    """Fills in `labels` and `bridged`, and returns the voxels along each side's axis."""
     aorta = labels == AORTA
     marked = (logits > 0) & ~aorta
     pieces = np.zeros(labels.shape, np.int32)
@@ -61,18 +72,22 @@ def _follow_both(labels: np.ndarray, bridged: np.ndarray, logits: np.ndarray, pa
     shell = aorta & ~ndimage.binary_erosion(aorta, border_value=1)
     passable = ((logits > FAINT_LOGIT) & ~aorta) | shell
     voxels_kji, doubt = np.argwhere(passable), np.maximum(-logits[passable], 0)
+    # The way keeps to the middle of the artery.
+    tolls = 1 / np.maximum(_depths(marked | aorta, voxels_kji), 1) ** 2 + 2 * (doubt > 0) + doubt
+    axes = {}
     for side in EXTERNAL_ILIAC_OF:
         own = (marked & (parts == side))[passable]
         if not own.any():
             continue
         other = parts[passable] == sum(EXTERNAL_ILIAC_OF) - side
-        ways = cheapest_ways(passable, shell[passable], 1 + 2 * (doubt > 0) + doubt + OTHER_SIDE_TOLL * other)
+        ways = cheapest_ways(passable, shell[passable], tolls + OTHER_SIDE_TOLL * other)
         gaps = ways.total(~own * 1.0)
         worth = np.where(own & (gaps <= LONGEST_GAPS), ways.total(own * 1.0) - GAP_WORTH * gaps, 0)
         if worth.max() <= 0:
             continue
         way = np.zeros_like(aorta)
-        way[tuple(voxels_kji[ways.to(int(worth.argmax()))].T)] = True
+        axes[side] = voxels_kji[ways.to(int(worth.argmax()))]
+        way[tuple(axes[side].T)] = True
         crossed = np.isin(pieces, pieces[way & marked])
         labels[crossed & ((labels == 0) | (parts == side))] = side
         gap = ndimage.binary_dilation(way & ~marked & ~aorta) & (labels == 0)
@@ -83,6 +98,31 @@ def _follow_both(labels: np.ndarray, bridged: np.ndarray, logits: np.ndarray, pa
         if not (labels[: end + 1] == side).any():
             labels[labels == side] = 0
     bridged &= labels > 0
+    return axes
+
+
+def _depths(mask: np.ndarray, voxels_kji: np.ndarray) -> np.ndarray:
+    """From each of these voxels to the nearest one outside the mask."""
+    inside = mask[tuple(voxels_kji.T)]
+    depths = np.zeros(len(voxels_kji))
+    depths[inside] = KDTree(np.argwhere(ndimage.binary_dilation(mask) & ~mask)).query(voxels_kji[inside])[0]
+    return depths
+
+
+def _prune(labels: np.ndarray, side: int, axis_kji: np.ndarray, logits: np.ndarray) -> None:
+    """Takes off what sticks out of the artery, such as a branch or bowel, unless the outliner is sure of it."""
+    voxels_kji = np.argwhere(labels == side)
+    if not len(voxels_kji):
+        return
+    radii = ndimage.maximum_filter1d(_depths(labels > 0, axis_kji), 3)
+    near = (cdist(voxels_kji, axis_kji) <= WIDEST_OVER_RADIUS * radii + 1).any(axis=1)
+    sure = logits[tuple(voxels_kji.T)] > SURE_LOGIT
+    if sure.any():
+        near |= KDTree(voxels_kji[sure]).query(voxels_kji)[0] < 2
+    labels[tuple(voxels_kji[~near].T)] = 0
+    pieces, _ = ndimage.label(labels == side, TOUCHING)
+    numbers = pieces[tuple(voxels_kji.T)]
+    labels[tuple(voxels_kji[~np.isin(numbers, pieces[tuple(axis_kji.T)])].T)] = 0
 
 
 def _spread(labels: np.ndarray, unnamed: np.ndarray) -> None:

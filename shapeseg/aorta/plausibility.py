@@ -10,6 +10,7 @@ from shapeseg.volume import Volume
 
 MIN_PIECE_ML = 3.0
 MIN_LOCATED_SHARE = 0.3  # of a piece: the two networks share no weights, so they seldom make the same mistake
+SURE_ROOT_LOGIT, SURE_ROOT_SHARE = 1.0, 0.4
 DOUBTFUL_AGREEMENT, REFUSED_AGREEMENT = 0.75, 0.4
 
 
@@ -32,15 +33,26 @@ def found_vessel(coarse: Prediction, sure_logit: float) -> Volume:
     return Volume(found, coarse.grid.ijk_to_ras)
 
 
-def checked_vessel(logits: Volume, located: np.ndarray) -> tuple[np.ndarray, tuple[str, ...]]:
-    """The pieces of the outliner's mask that the locator sees too, and any doubts about them."""
+def checked_vessel(
+    logits: Volume, aorta: np.ndarray, ascending: np.ndarray, located: np.ndarray
+) -> tuple[np.ndarray, tuple[str, ...]]:
+    """The pieces of the outliner's mask whose aorta the locator sees too, and any doubts about them.
+
+    `aorta` and `ascending` are the outliner's names for each voxel, and `located` is the locator's aorta.
+    """
     pieces, count = ndimage.label(logits.voxels > 0)
-    sizes = np.bincount(pieces.ravel())
-    agreed = np.bincount(pieces[located], minlength=count + 1)
-    # The locator is too coarse for a root that only the top slices show.
-    at_top = np.isin(np.arange(count + 1), pieces[-1]) & located[-1].any()
-    keep = (sizes * logits.voxel_mm3 / 1000 >= MIN_PIECE_ML) & (agreed > np.where(at_top, 0, MIN_LOCATED_SHARE * sizes))
-    keep[0] = False
+
+    def counted(mask: np.ndarray) -> np.ndarray:
+        return np.bincount(pieces[mask], minlength=count + 1)
+
+    marked = pieces > 0
+    sizes, agreed = counted(marked & aorta), counted(marked & aorta & located)
+    keep = agreed > MIN_LOCATED_SHARE * sizes
+    if located[-1].any():
+        # The locator is too coarse for a root that only the top slices show.
+        sure_root = counted(ascending & (logits.voxels > SURE_ROOT_LOGIT)) > SURE_ROOT_SHARE * sizes
+        keep |= np.isin(np.arange(count + 1), pieces[-1]) & ((agreed > 0) | sure_root)
+    keep &= sizes * logits.voxel_mm3 / 1000 >= MIN_PIECE_ML
     agreement = 2 * agreed[keep].sum() / max(1, sizes[keep].sum() + located.sum())
     if agreement < REFUSED_AGREEMENT:
         raise NoAortaError

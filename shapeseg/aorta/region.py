@@ -24,6 +24,7 @@ SLAB_SLICES, SLAB_OVERLAP = 64, 12
 MARGIN, LEAST_MARGIN = np.array([12, 10, 10]), np.array([4, 4, 4])
 LEAST_SHAPE = np.array([32, 32, 32])
 MAX_ROUNDS = 4
+NOWHERE = np.empty((0, 3))
 
 Network = UNet | PaperNetwork
 
@@ -66,11 +67,17 @@ def locate(scan: Volume, model: AortaModel) -> Prediction:
     return Prediction(outputs[:, *_box(start - padded_start, stop - padded_start)], grid.box(start, stop))
 
 
-def outline(scan: Volume, found: Volume, model: AortaModel, progress: Progress) -> Prediction:
-    """Outlines slab by slab round the locator's mask, and again more widely wherever the vessel nears a side."""
+def outline(
+    scan: Volume, found: Volume, model: AortaModel, progress: Progress, also_ras: np.ndarray = NOWHERE
+) -> Prediction:
+    """Outlines slab by slab round the locator's mask, and again more widely wherever the vessel nears a side.
+
+    The region also holds the points `also_ras`.
+    """
     grid = Grid.covering(scan, 2 * model.preprocessing.outliner_pixel_mm)
-    wanted_kji = _voxels_in(found.to_ras(np.argwhere(found.voxels)[:, ::-1]), grid)
-    seeds_kji, first_slice = wanted_kji, max(0, wanted_kji[:, 0].min() - MARGIN[0])
+    seeds_kji = _voxels_in(found.to_ras(np.argwhere(found.voxels)[:, ::-1]), grid)
+    wanted_kji = given_kji = np.concatenate([seeds_kji, _voxels_in(also_ras, grid)])
+    first_slice = max(0, wanted_kji[:, 0].min() - MARGIN[0])
     stride = SLAB_SLICES - SLAB_OVERLAP
     tiles: dict[int, Tile] = {}
     done = 0.0
@@ -90,10 +97,12 @@ def outline(scan: Volume, found: Volume, model: AortaModel, progress: Progress) 
                 scan, grid.box(start, stop).halved_pixels(), model.device, window=model.preprocessing.window_hu
             )
             tiles[slab] = Tile(start, stop, _run(model.outliner, hu, model))
-        start, outputs = _blend(list(tiles.values()), grid)
+        start, outputs = _blend(list(tiles.values()), grid, VESSEL + 1)
         pieces, _ = ndimage.label(outputs[VESSEL] > 0)
-        seeded = np.unique(pieces[tuple((seeds_kji - start).clip(0, np.array(pieces.shape) - 1).T)])
-        wanted_kji = np.concatenate([seeds_kji, np.argwhere(np.isin(pieces, seeded[seeded > 0])) + start])
+        seeded = pieces[tuple((seeds_kji - start).clip(0, np.array(pieces.shape) - 1).T)]
+        marked_kji = np.argwhere(pieces)
+        wanted_kji = np.concatenate([given_kji, marked_kji[np.isin(pieces[pieces > 0], seeded)] + start])
+    start, outputs = _blend(list(tiles.values()), grid, None)
     return Prediction(outputs, grid.box(start, start + outputs.shape[1:]))
 
 
@@ -139,11 +148,12 @@ def _run(network: Network, hu: torch.Tensor, model: AortaModel) -> np.ndarray:
         return to_array(outputs[0].contiguous())
 
 
-def _blend(tiles: list[Tile], grid: Grid) -> tuple[np.ndarray, np.ndarray]:
-    """The first voxel of the box round all tiles, and their outputs in it, faded into each other along the body."""
+def _blend(tiles: list[Tile], grid: Grid, channels: int | None) -> tuple[np.ndarray, np.ndarray]:
+    """The first voxel of the box round all tiles, and their first channels in it, faded into each other."""
     start = np.maximum(0, np.min([tile.start for tile in tiles], axis=0))
     stop = np.minimum(grid.shape, np.max([tile.stop for tile in tiles], axis=0))
-    outputs = np.zeros((len(tiles[0].outputs), *(stop - start)), np.float32)
+    outputs = np.zeros((len(tiles[0].outputs[:channels]), *(stop - start)), np.float32)
+    outputs[VESSEL] = OUTSIDE_LOGIT
     total = np.zeros(stop - start, np.float32)
     for tile in tiles:
         low, high = np.maximum(tile.start, start), np.minimum(tile.stop, stop)
@@ -151,8 +161,9 @@ def _blend(tiles: list[Tile], grid: Grid) -> tuple[np.ndarray, np.ndarray]:
         from_end = np.minimum(slices - tile.start[0] + 1, tile.stop[0] - slices)
         weights = (np.minimum(from_end, SLAB_OVERLAP) ** 2).astype(np.float32)[:, None, None]
         place = _box(low - start, high - start)
-        outputs[:, *place] += weights * tile.outputs[:, *_box(low - tile.start, high - tile.start)]
         total[place] += weights
-    outputs /= np.maximum(total, 1)
-    outputs[VESSEL][total == 0] = OUTSIDE_LOGIT
+        # A running mean touches no voxel outside the tiles.
+        change = tile.outputs[:channels, *_box(low - tile.start, high - tile.start)] - outputs[:, *place]
+        change *= weights / total[place]
+        outputs[:, *place] += change
     return start, outputs

@@ -10,13 +10,14 @@ from scipy import ndimage
 
 from shapeseg.aorta import confidence, plausibility
 from shapeseg.aorta.calibration import Calibration
+from shapeseg.aorta.expected import expected_ras
 from shapeseg.aorta.grid import Grid, resample
 from shapeseg.aorta.iliacs import name_parts
 from shapeseg.aorta.labels import AORTA, Anatomy, Segmentation
 from shapeseg.aorta.model import ASCENDING, EXTERNAL, PARTS, VESSEL, AortaModel
 from shapeseg.aorta.orientation import check_orientation
 from shapeseg.aorta.paper import PaperNetwork
-from shapeseg.aorta.region import OUTSIDE_LOGIT, Prediction, locate, outline
+from shapeseg.aorta.region import NOWHERE, OUTSIDE_LOGIT, Prediction, locate, outline
 from shapeseg.aorta.renal import renal_landmarks, rough_renal_ras
 from shapeseg.aorta.wall import without_holes
 from shapeseg.devices import with_cpu_fallback
@@ -71,20 +72,24 @@ def segment_with(
     upright = scan.upright()
     progress(0.0, "Finding the aorta")
     coarse, found = _find(upright, model, trust_header)
-    fine = outline(upright, found, model, lambda done, step: progress(0.2 + 0.6 * done, step))
-    progress(0.8, "Drawing the wall on the scan")
+    rough_ras = rough_renal_ras(coarse, found)
     experimental = isinstance(model.outliner, PaperNetwork)
+    knows_anatomy = model.knows_anatomy and not experimental
+    also_ras = expected_ras(coarse, found, rough_ras) if knows_anatomy else NOWHERE
+    fine = outline(upright, found, model, lambda done, step: progress(0.2 + 0.6 * done, step), also_ras)
+    progress(0.8, "Drawing the wall on the scan")
     if experimental:
         carried = [to_array(resample(coarse.channel(c), fine.grid)) for c in range(VESSEL + 1, len(coarse.outputs))]
         fine = Prediction(np.stack([fine.outputs[VESSEL], *carried]), fine.grid)
     parts = fine.outputs[PARTS].argmax(axis=0).astype(np.uint8) + AORTA
-    rough_ras = rough_renal_ras(coarse, found)
-    if model.knows_anatomy and rough_ras is not None and not _reaches_bifurcation(fine, rough_ras):
+    if knows_anatomy and rough_ras is not None and not _reaches_bifurcation(fine, rough_ras):
         parts[:] = AORTA
     logits = fine.outputs[VESSEL] if experimental else _calibrated(fine.outputs[VESSEL], parts, model.calibration)
-    located = to_array(resample(found, fine.grid)) > 0.5
-    trunk, warnings = plausibility.checked_vessel(Volume(logits, fine.grid.ijk_to_ras), located)
-    named = name_parts(logits, parts, fine.outputs[EXTERNAL] if model.knows_anatomy else None, trunk)
+    located_aorta = Volume(found.voxels & (coarse.outputs[PARTS].argmax(axis=0) == 0), found.ijk_to_ras)
+    located = to_array(resample(located_aorta, fine.grid)) > 0.5
+    root = fine.outputs[ASCENDING] > 0 if knows_anatomy else np.zeros_like(located)
+    trunk, warnings = plausibility.checked_vessel(Volume(logits, fine.grid.ijk_to_ras), parts == AORTA, root, located)
+    named = name_parts(logits, parts, fine.outputs[EXTERNAL] if knows_anatomy else None, trunk)
     named.labels[without_holes(named.labels == AORTA) & (named.labels == 0)] = AORTA
     labels = Volume(named.labels, fine.grid.ijk_to_ras)
     aorta = Volume(labels.voxels == AORTA, labels.ijk_to_ras)
@@ -93,7 +98,7 @@ def segment_with(
 
     renal_ras, ostia_ras = renal_landmarks(upright, rough_ras, aorta, model)
     anatomy = None
-    if model.knows_anatomy and not experimental:
+    if knows_anatomy:
         level_ras = rough_ras if renal_ras is None else renal_ras
         first_slice = round(fine.grid.kji_in(Grid.covering(upright, labels.spacing_mm))[1][0])
         located_logits = to_array(resample(coarse.channel(VESSEL), fine.grid))
