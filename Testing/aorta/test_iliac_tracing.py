@@ -7,7 +7,7 @@ from shapeseg.aorta.measure import TANGLED, measure
 from shapeseg.aorta.sheet import Landmarks
 from shapeseg.aorta.trace import trace
 from shapeseg.volume import Volume
-from sick_shapes import forked, iliac_aneurysm, limb, winding_iliac
+from sick_shapes import forked, iliac_aneurysm, limb, painted, straight, winding_iliac
 
 RIGHT, LEFT = limb(1, common_mm=55), limb(-1, 5, common_mm=40)
 
@@ -57,6 +57,13 @@ def test_a_loop_whose_turns_cannot_be_told_apart_is_not_measured():
     sheet = measure(trace(winding_iliac(0, apart_mm=(-5, -4))[1]))
     assert sheet["right_iliac_length_mm"].reason == sheet["right_iliac_max_diameter_mm"].reason == TANGLED
     assert sheet["left_iliac_max_diameter_mm"].value == pytest.approx(12, abs=1)
+
+
+def test_an_internal_iliac_in_the_label_is_no_loop():
+    internal = (2, *straight(RIGHT.at(55), RIGHT.at(55) + np.array([0, -30, -35]), 5), None)
+    trunk = (1, *straight((0, 0, 60), (0, 0, 0), 10), lambda r, a, s: s >= 0)
+    sheet = measure(trace(painted([internal, *RIGHT.tubes(2), *LEFT.tubes(3), trunk], (1, 1, 2))))
+    assert sheet["right_iliac_length_mm"].value == pytest.approx(55, abs=3)
 
 
 def test_a_gap_in_the_landing_zone_leaves_no_landing_diameter(mask):

@@ -11,8 +11,8 @@ from shapeseg.aorta.trace import trace
 from sick_shapes import branched, iliac_aneurysm, lopsided_at_the_end, saccular, side_by_side, touching, winding_iliac
 
 DATA = Path(__file__).resolve().parents[3] / "shared" / "data"
-# The settings were chosen on seeds under 160 and from 300.
-SEEDS, SICK_SEEDS = range(200, 260), range(200, 220)
+# The settings were chosen on phantoms' seeds under 160 and from 300, and on sick shapes' seeds under 220.
+SEEDS, SICK_SEEDS = range(200, 260), range(400, 420)
 
 
 def print_phantoms():

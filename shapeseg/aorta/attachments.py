@@ -69,7 +69,8 @@ def set_apart(tube: Tube, points_ras: np.ndarray, cuts: Cuts) -> Tube:
         if (lobed & lobes.waisted).any(axis=1).sum() > 1:
             is_vessel = goes_on or _slenderness(piece) > LONGEST_POUCH
         else:
-            is_vessel = _slenderness(piece) > RIDGE and lobed.any(axis=1).sum() * distance_mm[1] > SHORTEST_RIDGE_MM
+            is_ridge = _slenderness(piece) > (LONGEST_POUCH if goes_on else RIDGE)
+            is_vessel = is_ridge and lobed.any(axis=1).sum() * distance_mm[1] > SHORTEST_RIDGE_MM
         if not is_pouch and not is_vessel:
             continue
         grown = ndimage.binary_dilation(mask, np.ones((3, 3, 3)), iterations=3)

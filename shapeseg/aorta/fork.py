@@ -14,6 +14,7 @@ from shapeseg.volume import Volume
 
 SMALLEST_ILIAC_ML = 0.15
 MOST_TWIGS = 16
+APART_MM = 2.0
 
 
 @dataclass(frozen=True, eq=False)
@@ -96,7 +97,8 @@ def found_fork(graph: Graph, line: np.ndarray, parents: np.ndarray) -> Fork | No
     to_split_mm = middles.distance_mm[split] - middles.distance_mm[: split + 1]
     split = int(np.flatnonzero((apart_mm <= 0.8 * limb_mm) | (to_split_mm > 2 * limb_mm)).max(initial=0))
     # Two vessels that never come apart merely touch.
-    if split < 2 or (middles.depth_mm[split:] > 0.4 * limb_mm).all():
+    clear_mm = np.linalg.norm(one.points_ras - other.points_ras[across], axis=1) - one.depth_mm - other.depth_mm[across]
+    if split < 2 or not ((clear_mm > APART_MM) & (middles.depth_mm < 0.2 * limb_mm))[split:].any():
         return None
     fork = middles[split : split + 1]
     limbs = [fork + one[split:], fork + other[across[split] :]]

@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 import numpy as np
+from scipy import ndimage
 
 from shapeseg.aorta.vessels import ray_directions, unit
 
@@ -11,7 +12,7 @@ NOTCH_MM, POCKET_MM = 1.5, 0.4
 WIDEST_LOBE_DEG, LOWEST_LOBE_MM = 140.0, 4.0
 WAIST = 0.95
 """A lobe has a waist if the chord between its notches is under this share of its width."""
-MERGED_MM, LONGEST_MERGE_MM = 1.0, 40.0
+LONG_LOBE_MM, MERGED_MM, LONGEST_MERGE_MM = 16.0, 1.0, 40.0
 
 
 @dataclass(frozen=True, eq=False)
@@ -39,8 +40,10 @@ def find_lobes(radii_mm: np.ndarray, step_mm: float) -> Lobes:
             if 2 < len(sector) <= count * WIDEST_LOBE_DEG / 360 + 1 and _stands_out(radii_mm[index, sector]):
                 rays[index, sector] = True
                 waisted[index, sector] = _has_waist(outlines_mm[index, sector])
+    long = ndimage.binary_opening(rays.any(axis=1), np.ones(round(LONG_LOBE_MM / step_mm) or 1, bool))
+    starts = long | waisted.any(axis=1)
     for order in (slice(None), slice(None, None, -1)):
-        _follow_merges(radii_mm[order], rays[order], waisted[order], round(LONGEST_MERGE_MM / step_mm))
+        _follow_merges(radii_mm[order], rays[order], starts[order], round(LONGEST_MERGE_MM / step_mm))
     base_mm = radii_mm.copy()
     for index in np.flatnonzero(rays.any(axis=1)):
         base_mm[index] = _under(radii_mm[index], rays[index])
@@ -92,11 +95,11 @@ def _under(radii_mm: np.ndarray, lobe: np.ndarray) -> np.ndarray:
     return np.where(lobe, np.minimum(oval_mm, radii_mm), radii_mm)
 
 
-def _follow_merges(radii_mm: np.ndarray, rays: np.ndarray, waisted: np.ndarray, most: int) -> None:
-    """Adds to `rays` where a lobe sinks into the vessel: its notches vanish well before it does."""
+def _follow_merges(radii_mm: np.ndarray, rays: np.ndarray, starts: np.ndarray, most: int) -> None:
+    """Adds to `rays` where a lobe from `starts` sinks into the vessel: its notches vanish well before it does."""
     sector, height_mm, left = rays[0], 0.0, 0
     for index, section_mm in enumerate(radii_mm):
-        if waisted[index].any() or (left and (rays[index] & sector).any()):
+        if starts[index] or (left and (rays[index] & sector).any()):
             sector, left = rays[index], most
             height_mm = (section_mm - _under(section_mm, sector)).max()
         elif left:

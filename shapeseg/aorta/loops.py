@@ -28,17 +28,26 @@ def _longest(limb: Volume, origin_ras: np.ndarray) -> tuple[Path, np.ndarray | N
     line = graph.nodes[way]
     depth_mm = float(np.median(line.depth_mm))
     meeting_mm = 2.5 * depth_mm + 4
-    twigs = _twigs(graph, parents, way, depth_mm)
+    twigs = _twigs(graph, parents.copy(), way, depth_mm)
     # Two ways that set out apart and meet again are the halves of a loop.
     for twig in twigs:
         gaps_mm = twig.to(line.points_ras[-1])
         if gaps_mm.min() < meeting_mm < gaps_mm[-1]:
             # The longer half is the vessel's own, and the other went on from a short cut.
             return (line.trimmed() + twig[gaps_mm.argmin() :]).trimmed(), None
-    if any(one.to(other.points_ras[-1]).min() < meeting_mm for one, other in combinations([line, *twigs], 2)):
+    halves = any(one.to(other.points_ras[-1]).min() < meeting_mm for one, other in combinations([line, *twigs], 2))
+    if halves or any(_runs_on(twig, graph, parents, depth_mm) for twig in twigs):
         gaps_mm = cdist(line.points_ras, np.concatenate([twig.points_ras for twig in twigs])).min(axis=1)
         return line.trimmed(), line.points_ras[np.argmax(gaps_mm < meeting_mm)]
     return line.trimmed(), None
+
+
+def _runs_on(twig: Path, graph: Graph, parents: np.ndarray, depth_mm: float) -> bool:
+    """A branch is a dead end. Beside the tip of a loop's half lie nodes that are reached from the other side."""
+    before_ras = twig.points_ras[np.searchsorted(twig.distance_mm, twig.distance_mm[-1] - 4 * depth_mm)]
+    beside = (graph.nodes.to(twig.points_ras[-1]) < 2 * depth_mm) & (graph.nodes.depth_mm > 0.7 * depth_mm)
+    ways = (graph.nodes[graph.walk(parents, node)] for node in np.flatnonzero(beside))
+    return any(way.to(before_ras).min() > 1.5 * depth_mm for way in ways)
 
 
 def _twigs(graph: Graph, parents: np.ndarray, way: np.ndarray, depth_mm: float) -> list[Path]:
