@@ -46,7 +46,7 @@ def _runs_on(twig: Path, graph: Graph, parents: np.ndarray, depth_mm: float) -> 
     """A branch is a dead end. Beside the tip of a loop's half lie nodes that are reached from the other side."""
     before_ras = twig.points_ras[np.searchsorted(twig.distance_mm, twig.distance_mm[-1] - 4 * depth_mm)]
     beside = (graph.nodes.to(twig.points_ras[-1]) < 2 * depth_mm) & (graph.nodes.depth_mm > 0.7 * depth_mm)
-    ways = (graph.nodes[graph.walk(parents, node)] for node in np.flatnonzero(beside))
+    ways = (graph.nodes[graph.walk(parents, int(node))] for node in np.flatnonzero(beside))
     return any(way.to(before_ras).min() > 1.5 * depth_mm for way in ways)
 
 
