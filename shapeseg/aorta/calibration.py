@@ -11,7 +11,8 @@ class Calibration:
     iliac_bias: float = 1.5
     """Added to the outliner's logits before they are cut at zero."""
     sure_logit: float = 4.0
-    """A piece of the locator's mask counts if it reaches this."""
+    least_peak_logit: float = 4.0
+    """A piece of the locator's mask counts if it reaches the first, and a scan has no aorta unless one reaches this."""
     sure_of_front: float = 14.0
     sure_of_head: float = 19.0
     """From these confidences of the locator on, it isn't tried whether the scan fits better when flipped."""

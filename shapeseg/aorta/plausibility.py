@@ -3,6 +3,7 @@
 import numpy as np
 from scipy import ndimage
 
+from shapeseg.aorta.calibration import Calibration
 from shapeseg.aorta.model import VESSEL
 from shapeseg.aorta.region import Prediction
 from shapeseg.errors import ShapeSegError
@@ -23,12 +24,12 @@ class NoAortaError(AnatomyError):
         super().__init__("No aorta was found in this scan; it must show the chest or the abdomen.")
 
 
-def found_vessel(coarse: Prediction, sure_logit: float) -> Volume:
+def found_vessel(coarse: Prediction, calibration: Calibration) -> Volume:
     """The pieces of the locator's mask that it is sure of."""
     logits = coarse.outputs[VESSEL]
     pieces, _ = ndimage.label(logits > 0, np.ones((3, 3, 3)))
-    found = np.isin(pieces, pieces[logits > sure_logit])
-    if not found.any():
+    found = np.isin(pieces, pieces[logits > calibration.sure_logit])
+    if logits.max() <= max(calibration.sure_logit, calibration.least_peak_logit):
         raise NoAortaError
     return Volume(found, coarse.grid.ijk_to_ras)
 

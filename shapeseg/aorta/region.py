@@ -144,7 +144,7 @@ def _run(network: Network, hu: torch.Tensor, model: AortaModel) -> np.ndarray:
         image = model.preprocessing.normalise(hu)
         if isinstance(network, PaperNetwork):
             return to_array(network.outline(image, model.preprocessing.outliner_pixel_mm).contiguous())
-        outputs, _ = network(image[None, None])
+        outputs, _ = network.quickly(image[None, None])
         return to_array(outputs[0].contiguous())
 
 

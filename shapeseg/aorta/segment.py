@@ -119,7 +119,7 @@ def _find(upright: Volume, model: AortaModel, trust_header: bool = False) -> tup
     coarse = locate(upright, model)
     if not trust_header:
         check_orientation(upright, coarse, model)
-    return coarse, plausibility.found_vessel(coarse, model.calibration.sure_logit)
+    return coarse, plausibility.found_vessel(coarse, model.calibration)
 
 
 def _reaches_bifurcation(fine: Prediction, renal_ras: np.ndarray) -> bool:

@@ -11,6 +11,9 @@ from torch.nn.utils.fusion import fuse_conv_bn_eval
 
 from shapeseg.aorta.attention import MorphologicalAttention
 
+# Such a CPU convolves about twice as fast in bfloat16, and any other slower. torch before 2.5 can't tell.
+CPU_HAS_BFLOAT16 = getattr(torch.cpu, "_is_avx512_bf16_supported", bool)()
+
 
 class ConvNorm(nn.Sequential):
     def __init__(self, convolution: nn.Conv3d) -> None:
@@ -76,6 +79,12 @@ class UNet(nn.Module):
             attention.insert(0, logits)
             features = self.decode[level](_add_doubled(skip, self.up[level](features)))
         return self.head(features), attention
+
+    def quickly(self, image: torch.Tensor) -> tuple[torch.Tensor, list[torch.Tensor]]:
+        """The same, but in bfloat16 on a CPU that has it. The output is float32."""
+        with torch.autocast("cpu", torch.bfloat16, enabled=CPU_HAS_BFLOAT16):
+            outputs, attention = self(image)
+        return outputs.float(), attention
 
 
 def _stack_pixels(image: torch.Tensor) -> torch.Tensor:

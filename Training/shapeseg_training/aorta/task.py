@@ -145,10 +145,7 @@ class AortaTask:
         return torch.stack(terms).sum()
 
     def _predict(self, name: str, patches: Patches) -> tuple[torch.Tensor, list[torch.Tensor]]:
-        image = self.network.preprocessing.normalise(patches.hu)
-        with torch.autocast("cpu", torch.bfloat16, enabled=torch.cpu._is_avx512_bf16_supported()):
-            outputs, attention = self.network.get_submodule(name)(image)
-        return outputs.float(), attention
+        return getattr(self.network, name).quickly(self.network.preprocessing.normalise(patches.hu))
 
     def validate(self) -> dict[str, float]:
         """Whole scans as users would run them, and the same synthetic sacs and iliacs each time."""
