@@ -1,12 +1,13 @@
 """The paper's own networks train with torch-geometric's layers, and nothing else needs that library."""
 
 from types import ModuleType
+from typing import cast
 
 import torch
 from torch import Tensor, nn
 
 from shapeseg.chest.point_cloud import PointNetwork
-from shapeseg.chest.point_layers import Pair, PointNetConv
+from shapeseg.chest.point_layers import Pair, PointNetConv, PointTransformerConv
 from shapeseg.errors import ShapeSegError
 
 
@@ -14,7 +15,7 @@ def use_graph_layers(network: PointNetwork) -> None:
     """Puts torch-geometric's layers in the place of the dense ones, with the same weights under the same names."""
     library = _library()
     for block in network.blocks:
-        dense = block.attention
+        dense = cast(PointNetConv | PointTransformerConv, block.attention)
         # The library's constructors draw new weights for the perceptrons that they are given.
         weights = {name: tensor.clone() for name, tensor in dense.state_dict().items()}
         if isinstance(dense, PointNetConv):
