@@ -6,21 +6,16 @@ can be put on the same grid as the command line gives it.
 
 from dataclasses import dataclass
 from functools import cached_property
-from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
 import slicer
 import vtk
-from slicer.i18n import tr as _
 from vtkmodules.util.numpy_support import numpy_to_vtk, vtk_to_numpy
 
-from shapeseg.errors import ShapeSegError
-from shapeseg.io.dicom_series import SAME_PLACE_MM, depths_mm
-from shapeseg.io.dicom_volume import _POSITION_TOLERANCE_MM, _interpolate, _places_on_grid
+from shapeseg.io.dicom_grid import ASTRAY_MM, EvenGrid, even_grid
+from shapeseg.io.dicom_series import SAME_PLACE_MM
 from shapeseg.volume import Volume
-
-ASTRAY_MM = 3 * _POSITION_TOLERANCE_MM
 
 
 @dataclass(frozen=True, eq=False)
@@ -31,31 +26,18 @@ class Acquisition:
     corners_mm: np.ndarray
     """[k, j, i, RAS]: where the transform takes the grid's points."""
 
-    @property
-    def even(self) -> bool:
-        return np.array_equal(self.places_k, np.arange(len(self.corners_mm)))
-
     @cached_property
-    def places_k(self) -> np.ndarray:
-        """Each slice's k on the command line's grid."""
+    def even_grid(self) -> EvenGrid:
+        """The command line's, which refuses the same series."""
         if len(self.corners_mm) == 1:
-            return np.zeros(1)
-        if np.diff(self._depths_mm).min() < SAME_PLACE_MM:
-            message = _("{subject} has several slices in one place; load one acquisition of the series by itself.")
-            raise ShapeSegError(message.format(subject=self.subject))
-        return _places_on_grid(self._frames, self.subject)
+            return EvenGrid(np.zeros(1), self.grid_to_local[:3, 2], np.zeros(0))
+        return even_grid(self.corners_mm.reshape(-1, 4, 3), self._sides_mm, self.subject)
 
-    @cached_property
+    @property
     def to_parent(self) -> np.ndarray:
         """The linear transform that does this one's work, once the slices are even."""
-        (first, across), (down, _opposite) = self.corners_mm[0]
-        span = self.corners_mm[-1, 0, 0] - first
-        step = span / self.places_k[-1] if span.any() else self.grid_to_local[:3, 2]
         grid_to_parent = np.eye(4)
-        grid_to_parent[:3] = np.column_stack([across - first, down - first, step, first])
-        if np.abs(self.corners_mm - self.corners_mm[0] - self.places_k[:, None, None, None] * step).max() > ASTRAY_MM:
-            message = _("{subject} has slices that are shifted sideways against each other; resample it first.")
-            raise ShapeSegError(message.format(subject=self.subject))
+        grid_to_parent[:3] = np.column_stack([*self._sides_mm, self.even_grid.step_mm, self.corners_mm[0, 0, 0]])
         return grid_to_parent @ np.linalg.inv(self.grid_to_local)
 
     def fits(self, local: Volume) -> bool:
@@ -64,26 +46,10 @@ class Acquisition:
         placement = local.ijk_to_ras * [columns, rows, 1, 1]
         return slices == len(self.corners_mm) and np.allclose(placement, self.grid_to_local, atol=ASTRAY_MM / 10)
 
-    def evened(self, volume: Volume) -> tuple[Volume, str]:
-        """With the gaps filled, and the warning that says so. `volume` is placed through `to_parent`."""
-        steps_mm, (rows, columns) = np.diff(self._depths_mm), volume.voxels.shape[1:]
-        widest_at_ras = volume.to_ras([columns / 2, rows / 2, self.places_k[steps_mm.argmax() :][:2].mean()])
-        return Volume(_interpolate(volume.voxels, self.places_k), volume.ijk_to_ras), (
-            f"The scan's slices are unevenly spaced or some are missing: gaps of up to {steps_mm.max():.3g} mm, "
-            f"as near S = {widest_at_ras[2]:.0f} mm, were filled by interpolation."
-        )
-
-    @cached_property
-    def _frames(self) -> list[Any]:
-        origins = self.corners_mm[:, 0, 0]
-        axes = self.corners_mm[0, [0, 1], [1, 0]] - origins[0]
-        # Depth is counted along the axes' normal, and must grow with k.
-        axes = axes if np.cross(*axes) @ (origins[-1] - origins[0]) > 0 else axes[::-1]
-        return [SimpleNamespace(position_lps=origin, axes_lps=axes) for origin in origins]
-
     @property
-    def _depths_mm(self) -> np.ndarray:
-        return depths_mm(self._frames)
+    def _sides_mm(self) -> np.ndarray:
+        """Across the first slice, and down it."""
+        return self.corners_mm[0, [0, 1], [1, 0]] - self.corners_mm[0, 0, 0]
 
 
 def acquisition_of(node: Any) -> Acquisition | None:

@@ -15,9 +15,10 @@ from slicer.i18n import tr as _
 from vtkmodules.util.numpy_support import numpy_to_vtk
 
 from shapeseg.errors import ShapeSegError
+from shapeseg.io.dicom_grid import EvenGrid
 from shapeseg.io.segments import Segment
 from shapeseg.volume import Volume
-from shapeseg_slicer.acquisition import Acquisition, acquisition_of
+from shapeseg_slicer.acquisition import acquisition_of
 
 Node = Any
 CHECKSUM_VOXELS = 2**24
@@ -35,7 +36,7 @@ def frame_of(node: Node) -> str | None:
 def to_world(node: Node) -> np.ndarray:
     """From the node's own coordinates to the scene's, 4 × 4."""
     matrix, parent = vtk.vtkMatrix4x4(), node.GetParentTransformNode()
-    if (acquisition := acquisition_of(node)) and acquisition.even:
+    if (acquisition := acquisition_of(node)) and acquisition.even_grid.complete:
         return to_world(parent) @ acquisition.to_parent
     if parent and not parent.IsTransformToWorldLinear():
         message = _(
@@ -51,20 +52,20 @@ def to_world(node: Node) -> np.ndarray:
 def volume_of(node: Node) -> Volume:
     """The node's voxels, placed where the scene shows them. They are a view, unless the slices are uneven."""
     volume, uneven = slices_of(node)
-    return uneven.evened(volume)[0] if uneven else volume
+    return uneven.filled(volume.voxels, volume.ijk_to_ras)[0] if uneven else volume
 
 
-def slices_of(node: Node) -> tuple[Volume, Acquisition | None]:
-    """A view of the voxels, and their acquisition if they have yet to be made even."""
+def slices_of(node: Node) -> tuple[Volume, EvenGrid | None]:
+    """A view of the voxels, and the grid on to which they have yet to be put if they are uneven."""
     image = node.GetImageData()
     if image is None or image.GetPointData().GetScalars() is None:
         raise ShapeSegError(_("'{name}' holds no image.").format(name=node.GetName()))
     ijk_to_local = vtk.vtkMatrix4x4()
     node.GetIJKToRASMatrix(ijk_to_local)
     local = Volume(slicer.util.arrayFromVolume(node), slicer.util.arrayFromVTKMatrix(ijk_to_local))
-    if (acquisition := acquisition_of(node)) and not acquisition.even and acquisition.fits(local):
+    if (acquisition := acquisition_of(node)) and not acquisition.even_grid.complete and acquisition.fits(local):
         local_to_world = to_world(node.GetParentTransformNode()) @ acquisition.to_parent
-        return Volume(local.voxels, local_to_world @ local.ijk_to_ras), acquisition
+        return Volume(local.voxels, local_to_world @ local.ijk_to_ras), acquisition.even_grid
     return Volume(local.voxels, to_world(node) @ local.ijk_to_ras), None
 
 

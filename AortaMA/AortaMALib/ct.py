@@ -10,11 +10,10 @@ from slicer.i18n import tr as _
 
 from shapeseg.aorta.vessels import unit
 from shapeseg.io.dicom_frames import Frame, read_dataset, survey
-from shapeseg.io.dicom_volume import _hounsfield
-from shapeseg.io.hounsfield import AIR_HU, to_int16
+from shapeseg.io.dicom_grid import ASTRAY_MM
+from shapeseg.io.dicom_padding import padding_range_hu, turn_padding_to_air
 from shapeseg.io.scan import Scan, open_scan, read_scan
 from shapeseg.volume import Volume
-from shapeseg_slicer.acquisition import ASTRAY_MM
 from shapeseg_slicer.nodes import Node, slices_of, source_files, volume_node
 
 WARNINGS_ATTRIBUTE = "ShapeSeg.Warnings"
@@ -28,22 +27,19 @@ def ct_of(node: Node) -> Scan:
     if padding_hu := _padding_hu(node):
         voxels = volume.voxels.astype(np.result_type(volume.voxels, np.int16))
         for plane in voxels:
-            plane[(plane >= padding_hu[0]) & (plane <= padding_hu[1])] = AIR_HU
+            turn_padding_to_air(plane, padding_hu)
         volume = Volume(voxels, volume.ijk_to_ras)
     if uneven:
-        volume, warning = uneven.evened(volume)
-        warnings.append(warning)
+        volume, filling = uneven.filled(volume.voxels, volume.ijk_to_ras)
+        warnings += filling
     return replace(open_scan(volume), warnings=tuple(warnings))
 
 
 def _padding_hu(node: Node) -> list[float]:
     """The range of values that mark what the scanner didn't see. The node keeps it, as its files may go away."""
     if node.GetAttribute(PADDING_ATTRIBUTE) is None and (frames := _frames_of(node)):
-        header, (slope, intercept) = read_dataset(frames[0].path), frames[0].rescale
-        stored = np.arange(2**16).astype(np.int16 if header.get("PixelRepresentation") else np.uint16)
-        plain_hu = stored * np.float32(slope) + np.float32(intercept)
-        padding_hu = np.sort(plain_hu[_hounsfield(stored, (slope, intercept), header) != to_int16(plain_hu)]).tolist()
-        node.SetAttribute(PADDING_ATTRIBUTE, json.dumps(padding_hu[:1] + padding_hu[-1:]))
+        padding_hu = padding_range_hu(read_dataset(frames[0].path), frames[0].rescale)
+        node.SetAttribute(PADDING_ATTRIBUTE, json.dumps(padding_hu))
     return json.loads(node.GetAttribute(PADDING_ATTRIBUTE) or "[]")
 
 

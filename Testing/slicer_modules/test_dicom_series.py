@@ -46,7 +46,19 @@ def shifted():
     return slices
 
 
+def padded(stored, *, signed):
+    scan = small_ct()
+    voxels = scan.voxels.astype(int)
+    voxels[:, :2] = stored - 1024
+    slices = ct_slices(Volume(voxels, scan.ijk_to_ras), PixelRepresentation=signed)
+    for dataset in slices:
+        dataset.add_new("PixelPaddingValue", "US", stored % 2**16)
+    return slices
+
+
 SERIES = {
+    "padded below air, and uneven": lambda: uneven(padded(-2000, signed=1)),
+    "padded above bone": lambda: padded(63536, signed=0),
     "even": lambda: ct_slices(small_ct()),
     "rounded": rounded,
     "tilted": tilted,
