@@ -7,6 +7,7 @@ import subprocess
 import tempfile
 from collections.abc import Collection
 from importlib import metadata
+from itertools import islice
 from pathlib import Path
 
 import slicer
@@ -131,9 +132,9 @@ def _install(requirements: dict[str, str]) -> None:
 
 def _pins(*, but_for: Collection[str]) -> str:
     """Holding every installed package at its version makes pip find releases that fit, or fail, but replace none."""
-    # Of two copies of a package, the first on the path is the one in use.
-    described = [found.metadata for found in metadata.distributions()][::-1]
-    versions = {canonicalize_name(each["Name"]): each["Version"] for each in described if "Version" in each}
-    # An interrupted pip leaves the description of a missing package behind, in a folder whose name starts with "~".
-    wanted = {*map(canonicalize_name, but_for)}
-    return "".join(f"{name}=={version}\n" for name, version in versions.items() if name not in wanted)
+    described = [found.metadata for found in metadata.distributions()]
+    listed = {canonicalize_name(each["Name"]) for each in described if "Name" in each}
+    # Asking by name gives the copy in use, and never what pip has left behind in a folder that starts with "~".
+    names = sorted(listed - {*map(canonicalize_name, but_for)})
+    in_use = {name: found.metadata for name in names for found in islice(metadata.distributions(name=name), 1)}
+    return "".join(f"{name}=={each['Version']}\n" for name, each in in_use.items() if "Version" in each)

@@ -148,6 +148,17 @@ def test_a_half_installed_package_is_repaired_after_asking(offline_index, user):
         (offline_index / "aside").rename(offline_index / part)
 
 
+@pytest.mark.parametrize("order", [list, reversed])
+def test_what_pip_left_of_an_older_version_is_not_pinned(offline_index, order, monkeypatch):
+    for folder, name in (("~undled-0.5.dist-info", "bundled"), ("~one-1.dist-info", "gone")):
+        (offline_index / folder).mkdir()
+        (offline_index / folder / "METADATA").write_text(f"Name: {name}\nVersion: 0.5\n")
+    listed = metadata.distributions
+    monkeypatch.setattr(metadata, "distributions", lambda **query: order([*listed(**query)]))
+    pins = install._pins(but_for=()).splitlines()
+    assert [pin for pin in pins if pin.startswith(("bundled=", "gone="))] == ["bundled==1"]
+
+
 def test_a_build_from_source_is_not_taken_for_a_broken_one(offline_index):
     (offline_index / "network.egg-info").mkdir()
     (offline_index / "network.egg-info" / "PKG-INFO").write_text("Name: network\nVersion: 3\n")
