@@ -145,9 +145,9 @@ class Result(Recorded, slicer.util.VTKObservationMixin, ABC):
         self.on_grab()
 
     def _point_modified(self, *_event: object) -> None:
-        if self._drawing or self.stale:
+        if self._drawing:
             return
-        if self._dragging:
+        if self._dragging and not self.stale:
             self.follow_points()
         else:
             self.inputs_changed()

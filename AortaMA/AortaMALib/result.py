@@ -99,6 +99,7 @@ class MeasuredAorta(Result):
         self._watch_inputs()
         self.check_inputs()
         if self.stale:
+            self._watch_handles()
             return
         saved, vessels = self.lines, self.inputs().traced()
         # The panel must show what a report would, even if this version measures otherwise.

@@ -14,7 +14,15 @@ from shapeseg.io.segments import AORTA_SEGMENTS
 from shapeseg.volume import Volume
 from shapeseg_slicer.nodes import add_segments, points_of, volume_node
 from slicer_harness import app
-from slicer_harness.scenes import open_panel, reopen, save_and_reopen, save_as_files, shown_values, table_of
+from slicer_harness.scenes import (
+    open_panel,
+    reopen,
+    rigid_transform,
+    save_and_reopen,
+    save_as_files,
+    shown_values,
+    table_of,
+)
 
 AORTA = Aorta()
 
@@ -63,6 +71,23 @@ def test_the_record_holds_the_points_whatever_becomes_of_their_files(patients, t
     own.write_bytes(other.read_bytes())
     reopen(scene)
     assert open_panel("AortaMA").logic.results[0].sheet["neck_length_mm"].value == neck_mm
+
+
+@pytest.mark.parametrize("reopened_first", [False, True])
+def test_a_point_that_is_hardened_while_the_sheet_is_out_of_date_stays_in_place(patients, reopened_first, tmp_path):
+    transform, renal_ras = rigid_transform([0, 0, 0], [0, 0, 15]), points_of(patients[1].node("renal"))
+    for role in ("volume", "segmentation", "renal"):
+        patients[1].node(role).SetAndObserveTransformNodeID(transform.GetID())
+    app.qt.processEvents()
+    if reopened_first:
+        reopen(save_as_files(tmp_path))
+    result = open_panel("AortaMA").logic.current
+    assert result.stale
+    result.node("renal").HardenTransform()
+    app.qt.processEvents()
+    save_and_reopen(tmp_path)
+    result = open_panel("AortaMA").logic.current
+    np.testing.assert_allclose(points_of(result.node("renal")), np.add(renal_ras, [0, 0, 15]), atol=1e-3)
 
 
 def test_a_value_that_opens_other_than_it_was_saved_is_kept_and_named(patients, tmp_path):
