@@ -73,6 +73,17 @@ def source_files(node: Node) -> list[Path]:
     """Its first file in the DICOM database and the file that it is stored in, as far as they are there."""
     uids, storage = (node.GetAttribute("DICOM.instanceUIDs") or "").split(), node.GetStorageNode()
     names = [slicer.dicomDatabase.fileForInstance(uids[0]) if uids else None, storage and storage.GetFileName()]
+    return _existing(names)
+
+
+def series_files(node: Node) -> list[Path]:
+    """The files that its slices were read from, in their order, as far as they are there."""
+    uids, storage = (node.GetAttribute("DICOM.instanceUIDs") or "").split(), node.GetStorageNode()
+    stored = [storage.GetNthFileName(index) for index in range(storage.GetNumberOfFileNames())] if storage else []
+    return _existing(map(slicer.dicomDatabase.fileForInstance, uids) if uids else stored) or source_files(node)
+
+
+def _existing(names: Iterable[str | bytes | None]) -> list[Path]:
     # VTK gives a name that is not UTF-8 as bytes.
     return [path for name in names if name and (path := Path(os.fsdecode(name))).is_file()]
 

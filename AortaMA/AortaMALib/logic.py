@@ -4,9 +4,10 @@ import slicer
 from slicer.i18n import tr as _
 
 from AortaMALib.anatomy import reading_of
-from AortaMALib.ct import ct_of, misread_file, rightly_placed
+from AortaMALib.ct import ct_of
 from AortaMALib.follow_up import follow_up
 from AortaMALib.mask import labels_box, segment_labels
+from AortaMALib.misplaced import is_misplaced, rightly_placed
 from AortaMALib.result import MeasuredAorta
 from shapeseg.aorta.labels import Anatomy
 from shapeseg.errors import ShapeSegError
@@ -54,7 +55,7 @@ class AortaLogic(Logic[MeasuredAorta]):
             with self.adding(_record(segmentation.GetName(), [], volume=volume, segmentation=segmentation)) as result:
                 result.measure(reply.get("renal_ras"))
 
-        if volume and misread_file(volume):
+        if volume and is_misplaced(volume):
             message = _(
                 "Slicer has misplaced the slices of '{name}'; 'Segment and measure' loads them in their places."
             )

@@ -94,6 +94,30 @@ def test_the_network_gets_the_command_lines_volume(kind, sent, tmp_path):
     assert_same(sent(load_series(folder)), read_scan(folder).volume)
 
 
+@pytest.mark.parametrize("kind", ["rounded", "tilted", "uneven"])
+@pytest.mark.parametrize("by_add_data", [False, True])
+def test_a_series_that_came_without_the_transform_is_put_right(kind, by_add_data, sent, tmp_path):
+    folder = write_dicom(tmp_path, SERIES[kind]())
+    if by_add_data:
+        node = slicer.modules.volumes.logic().AddArchetypeVolume(str(folder / "IM3"), "CT", 0)
+    else:
+        (node := load_series(folder)).SetAndObserveTransformNodeID(None)
+    found, expected = sent(node), read_scan(folder).volume
+    np.testing.assert_array_equal(found.voxels, expected.voxels)
+    np.testing.assert_allclose(found.ijk_to_ras, expected.ijk_to_ras, atol=0.01)
+    # Add Data stacks these files by their names, which are shuffled.
+    assert bool(slicer.util.getNodes("* in place")) == (by_add_data or kind == "uneven")
+
+
+def test_a_series_that_was_resampled_since_is_left_as_it_is(sent, tmp_path):
+    node = load_series(write_dicom(tmp_path, SERIES["uneven"]()))
+    shape = slicer.util.arrayFromVolume(node).shape
+    node.HardenTransform()
+    hardened = slicer.util.arrayFromVolume(node)
+    assert hardened.shape == shape
+    np.testing.assert_array_equal(sent(node).voxels, hardened)
+
+
 def test_a_real_tilted_and_uneven_series_may_lie_under_a_further_transform(sent, data):
     folder, transform = data / "aorta/dicom/tilted_uneven_head", rigid_transform([5, 0, 10], [20, 0, -40])
     node, expected = load_series(folder), read_scan(folder).volume
