@@ -43,7 +43,7 @@ def test_a_model_for_the_other_job_is_named_as_such(a_model):
         (lambda path, tensors, header: path.write_bytes(path.read_bytes()[:-3] + b"abc"), "damaged"),
         (lambda path, tensors, header: torch.save(tensors, path), "not a ShapeSeg model"),
         (lambda path, tensors, header: write_tensors(path, tensors, {}), "not a ShapeSeg model"),
-        (lambda path, tensors, header: write_tensors(path, tensors, header | {"format_version": 2}), "newer"),
+        (lambda path, tensors, header: write_tensors(path, tensors, header | {"format_version": 99}), "newer"),
         (lambda path, tensors, header: write_tensors(path, tensors | {"bias": torch.ones(2) / 0}, header), "numbers"),
     ],
 )

@@ -13,7 +13,7 @@ from safetensors.torch import load, save
 from shapeseg.errors import ShapeSegError
 from shapeseg.tensors import to_array
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 _CHECKSUM = "crc32"
 _LENGTH_BYTES = 8
 Network = TypeVar("Network", bound=torch.nn.Module)
@@ -59,6 +59,7 @@ def save_model(
     architecture: dict[str, Any],
     preprocessing: dict[str, Any],
     training: dict[str, Any],
+    calibration: dict[str, Any] | None = None,
 ) -> None:
     """Kernels are stored in half precision; vectors, such as normalisation statistics, need the full range."""
     tensors = {
@@ -66,6 +67,7 @@ def save_model(
         for name, tensor in network.state_dict().items()
     }
     header = {"architecture": architecture, "preprocessing": preprocessing, "training": training}
+    header["calibration"] = calibration or {}
     write_tensors(path, tensors, {"format_version": FORMAT_VERSION, "kind": kind, **header})
 
 

@@ -74,7 +74,8 @@ def suggest_renal(
     from shapeseg.aorta import segment
 
     scan, mask = Volume(voxels, ijk_to_ras), Volume(labels, ijk_to_ras)
-    return {"renal_ras": segment.suggest_renal(scan, mask, model=_path(model), device=device)}
+    renal_ras, notices = segment.suggest_renal(scan, mask, model=_path(model), device=device)
+    return {"renal_ras": renal_ras, "warnings": notices}
 
 
 def fit_chest(*, pixels: np.ndarray, pins: list, model: str | None, device: str | None, progress: Progress) -> Values:

@@ -52,7 +52,10 @@ class AortaLogic(Logic[MeasuredAorta]):
         def add(reply: Values) -> None:
             if not in_scene(segmentation):
                 raise ShapeSegError(_("The segmentation was deleted during the run."))
-            with self.adding(_record(segmentation.GetName(), [], volume=volume, segmentation=segmentation)) as result:
+            record = _record(
+                segmentation.GetName(), reply.get("warnings", []), volume=volume, segmentation=segmentation
+            )
+            with self.adding(record) as result:
                 result.measure(reply.get("renal_ras"))
 
         if volume and is_misplaced(volume):

@@ -119,7 +119,7 @@ def test_a_header_that_contradicts_the_anatomy_is_refused(a_case, axes, cause):
 
 def test_the_renal_level_is_suggested_on_the_axis_of_a_given_mask(a_case):
     scan, true = a_case
-    renal_ras = suggest_renal(scan, true)
+    renal_ras, _ = suggest_renal(scan, true)
     assert renal_ras[2] == pytest.approx(RENAL_Z_MM, abs=12)
     assert true.voxels[tuple(true.to_ijk(renal_ras).round().astype(int)[::-1])] == AORTA
 

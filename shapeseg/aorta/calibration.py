@@ -22,6 +22,8 @@ class Calibration:
     least_ostium_chance: float = 0.5
     least_level_chance: float = 0.3
     """An ostium or the renal level is withheld unless its heatmap gathers this much round its peak."""
+    level_bias_mm: float = 0.0
+    """Added to the height of the renal level's peak."""
     least_aorta_confidence: float = 0.85
     least_iliac_confidence: float = 0.8
     least_external_confidence: float = 0.75

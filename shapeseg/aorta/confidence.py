@@ -15,6 +15,8 @@ END_VOXELS = 4  # an artery that stops this near the scan's last slice has left 
 FAR_OFF_VOXELS, LEAST_PLACE_VOXELS = 2.5, 12
 LOCATOR_SURE_LOGIT = 3.0
 AROUND_VOXELS = 10
+STUMP_ML, STUMP_RADIUS_MM = 12.0, 24.0
+LEAST_EXTERNAL_VOXELS = 60
 
 
 def confidences(labels: np.ndarray, logits: np.ndarray) -> dict[int, float]:
@@ -39,8 +41,8 @@ def unsure_labels(named: Named, logits: np.ndarray, first_slice: int, calibratio
     unsure |= {label for label in found if (named.labels[named.bridged] == label).sum() > MOST_BRIDGED_VOXELS}
     for common, external in EXTERNAL_ILIAC_OF.items():
         # No artery stops in mid-body, so this one was lost, and perhaps before its common part ends.
-        if common in found and external not in found:
-            lowest = first_slice + (named.labels == common).any(axis=(1, 2)).argmax()
+        if common in found and (named.labels == external).sum() < LEAST_EXTERNAL_VOXELS:
+            lowest = first_slice + np.isin(named.labels, (common, external)).any(axis=(1, 2)).argmax()
             unsure |= {common} if lowest > END_VOXELS else set()
     return sorted(unsure)
 
@@ -72,7 +74,18 @@ def unsure_places_ras(
             centre_ras = points_ras.mean(axis=0)
             radius_mm = np.linalg.norm(points_ras - centre_ras, axis=1).max() + FAR_OFF_VOXELS * labels.spacing_mm[0]
             balls.append(np.r_[centre_ras, radius_mm].round(1).tolist())
-    return balls
+    return balls + _stumps_ras(Volume(aorta, labels.ijk_to_ras))
+
+
+def _stumps_ras(aorta: Volume) -> list[list[float]]:
+    """Of a root that only the scan's top slices show, the networks find a part at best."""
+    pieces, count = ndimage.label(aorta.voxels)
+    stumps = (np.argwhere(pieces == number)[:, ::-1] for number in range(1, count + 1) if count > 1)
+    return [
+        [*aorta.to_ras(voxels_ijk.mean(axis=0)).round(1).tolist(), STUMP_RADIUS_MM]
+        for voxels_ijk in stumps
+        if len(voxels_ijk) * aorta.voxel_mm3 / 1000 < STUMP_ML
+    ]
 
 
 def _far_from(mask: np.ndarray, among: np.ndarray) -> np.ndarray:

@@ -70,8 +70,8 @@ class AortaModel(nn.Module):
         return self.locator.head.weight.device
 
     def save(self, path: Path, training: dict[str, Any]) -> None:
-        architecture, preprocessing = asdict(self.architecture), asdict(self.preprocessing)
-        save_model(path, self, kind="aorta", architecture=architecture, preprocessing=preprocessing, training=training)
+        settings = {name: asdict(getattr(self, name)) for name in ("architecture", "preprocessing", "calibration")}
+        save_model(path, self, kind="aorta", training=training, **settings)
 
     @classmethod
     def load(cls, path: Path) -> "AortaModel":

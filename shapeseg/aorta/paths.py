@@ -1,7 +1,6 @@
 """Rough paths along the middle of a shape, found on a graph of coarse voxels."""
 
 from dataclasses import dataclass
-from itertools import product
 
 import numpy as np
 from scipy import ndimage
@@ -10,10 +9,10 @@ from scipy.sparse.csgraph import dijkstra
 from scipy.spatial import KDTree
 from scipy.spatial.distance import cdist
 
+from shapeseg.aorta.geodesics import NEIGHBOURS, neighbour_pairs
 from shapeseg.aorta.vessels import arc_lengths, unit
 from shapeseg.volume import Volume
 
-NEIGHBOURS = [step for step in product((-1, 0, 1), repeat=3) if step > (0, 0, 0)]
 BESIDE_MM = 50.0
 """The axes of two vessels that touch lie closer than this."""
 WAIST_MM = 1.0
@@ -58,13 +57,8 @@ class Graph:
         self.nodes = Path(shape.to_ras(np.argwhere(shape.voxels)[:, ::-1]), depths_mm[shape.voxels])
 
         count = len(self.nodes.depth_mm)
-        numbers = np.full(np.add(shape.voxels.shape, 2), -1, np.int32)
-        numbers[1:-1, 1:-1, 1:-1][shape.voxels] = np.arange(count)
-        offsets = np.array(NEIGHBOURS) @ numbers.strides // numbers.itemsize
-        neighbours = numbers.ravel()[np.flatnonzero(numbers >= 0)[:, None] + offsets]
-        sources, directions = np.nonzero(neighbours >= 0)
-        targets = neighbours[sources, directions]
-        lengths_mm = np.linalg.norm(np.array(NEIGHBOURS) * shape.spacing_mm[::-1], axis=1)[directions]
+        sources, targets, directions = neighbour_pairs(shape.voxels)
+        lengths_mm = np.linalg.norm(NEIGHBOURS * shape.spacing_mm[::-1], axis=1)[directions]
         for source, target in self._bridges(shape.voxels):
             sources, targets = np.r_[sources, source], np.r_[targets, target]
             lengths_mm = np.r_[lengths_mm, self.nodes.to(self.nodes.points_ras[source])[target]]

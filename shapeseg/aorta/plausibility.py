@@ -9,7 +9,7 @@ from shapeseg.aorta.region import Prediction
 from shapeseg.errors import ShapeSegError
 from shapeseg.volume import Volume
 
-MIN_PIECE_ML = 3.0
+MIN_PIECE_ML, MIN_ROOT_ML = 3.0, 0.8
 MIN_LOCATED_SHARE = 0.3  # of a piece: the two networks share no weights, so they seldom make the same mistake
 SURE_ROOT_LOGIT, SURE_ROOT_SHARE = 1.0, 0.4
 DOUBTFUL_AGREEMENT, REFUSED_AGREEMENT = 0.75, 0.4
@@ -48,12 +48,14 @@ def checked_vessel(
 
     marked = pieces > 0
     sizes, agreed = counted(marked & aorta), counted(marked & aorta & located)
-    keep = agreed > MIN_LOCATED_SHARE * sizes
+    sizes_ml = sizes * logits.voxel_mm3 / 1000
+    keep = (agreed > MIN_LOCATED_SHARE * sizes) & (sizes_ml >= MIN_PIECE_ML)
     if located[-1].any():
         # The locator is too coarse for a root that only the top slices show.
         sure_root = counted(ascending & (logits.voxels > SURE_ROOT_LOGIT)) > SURE_ROOT_SHARE * sizes
-        keep |= np.isin(np.arange(count + 1), pieces[-1]) & ((agreed > 0) | sure_root)
-    keep &= sizes * logits.voxel_mm3 / 1000 >= MIN_PIECE_ML
+        keep |= np.isin(np.arange(count + 1), pieces[-1]) & (
+            ((agreed > 0) & (sizes_ml >= MIN_PIECE_ML)) | (sure_root & (sizes_ml >= MIN_ROOT_ML))
+        )
     agreement = 2 * agreed[keep].sum() / max(1, sizes[keep].sum() + located.sum())
     if agreement < REFUSED_AGREEMENT:
         raise NoAortaError

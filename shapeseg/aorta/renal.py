@@ -51,7 +51,7 @@ def renal_landmarks(
         ostia_ras = {name: peak.point_ras.round(1).tolist() for name, peak in seen.items()}
         if heatmaps.level.chance < calibration.least_level_chance:
             return None, ostia_ras
-        level_mm, clearance_mm = heatmaps.level.point_ras[2], 0.0
+        level_mm, clearance_mm = heatmaps.level.point_ras[2] + calibration.level_bias_mm, 0.0
     above_mm = points_ras[:, 2] - level_mm
     level = np.abs(above_mm) <= mask.spacing_mm.max()
     if min(above_mm.max(), -above_mm.min()) < clearance_mm or not level.any():

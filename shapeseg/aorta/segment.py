@@ -28,7 +28,6 @@ from shapeseg.volume import Volume
 
 STEP_SLICES = 64
 SMOOTHING_VOXELS, SMOOTHED_FROM_LOGIT = 0.7, -8.0
-LEAST_ROOT_ML = 2.0
 ABDOMEN_ABOVE_RENAL_MM, SHORTEST_INFRARENAL_MM = 50.0, 35.0
 EXPERIMENTAL = "This model is a research network whose diameters can be far off; check the outline on every slice."
 
@@ -43,17 +42,17 @@ def segment(
 
 def suggest_renal(
     scan: Volume, labels: Volume, *, model: Path | None = None, device: str | None = None
-) -> np.ndarray | None:
-    """The renal level that the scan suggests, as a point on the axis of a mask from elsewhere."""
+) -> tuple[np.ndarray | None, tuple[str, ...]]:
+    """The renal level that the scan suggests, as a point on the axis of a mask from elsewhere, and any warning."""
 
     def suggest(place: torch.device) -> np.ndarray | None:
         networks, upright = _model(model, place), scan.upright()
         return renal_landmarks(upright, rough_renal_ras(*_find(upright, networks)), labels, networks)[0]
 
     try:
-        return with_cpu_fallback(device, suggest)[0]
+        return with_cpu_fallback(device, suggest)
     except plausibility.AnatomyError:
-        return None
+        return None, ()
 
 
 def _model(path: Path | None, device: torch.device) -> AortaModel:
@@ -139,7 +138,7 @@ def _root_ras(aorta: Volume, ascending_logits: np.ndarray) -> list[float] | None
     if not count:
         return None
     voxels_kji = np.argwhere(pieces == 1 + np.bincount(pieces.ravel())[1:].argmax())
-    if len(voxels_kji) * aorta.voxel_mm3 / 1000 < LEAST_ROOT_ML:
+    if len(voxels_kji) * aorta.voxel_mm3 / 1000 < plausibility.MIN_ROOT_ML / 2:
         return None
     lowest_kji = voxels_kji[voxels_kji[:, 0] <= voxels_kji[0, 0] + 1].mean(axis=0)
     return aorta.to_ras(lowest_kji[::-1]).round(1).tolist()

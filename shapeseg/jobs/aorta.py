@@ -33,6 +33,7 @@ from shapeseg.io.mask import onto_grid, read_mask
 from shapeseg.io.results import write_measurements, write_segmentation
 from shapeseg.io.scan import ImageSource, Scan, in_whole_units, open_scan, read_scan
 from shapeseg.io.segments import AORTA_SEGMENTS, Segment
+from shapeseg.notices import CPU_INSTEAD
 from shapeseg.progress import Progress, silent
 from shapeseg.volume import Volume
 
@@ -64,7 +65,7 @@ class AortaResult:
         """The slow step of measuring. Each warning that bears on the values goes along, to stand beside them."""
         from shapeseg.aorta.trace import trace
 
-        doubts = [warning for warning in self.warnings if not warning.startswith(_MASK_ALONE)]
+        doubts = [warning for warning in self.warnings if not warning.startswith((_MASK_ALONE, CPU_INSTEAD))]
         return trace(self.labels, self.scan.volume if self.scan else None, doubts, self.anatomy)
 
 
@@ -118,7 +119,8 @@ def with_suggested_renal(result: AortaResult, *, model: Path | None = None, devi
 
     from shapeseg.aorta.segment import suggest_renal
 
-    return replace(result, renal_ras=suggest_renal(result.scan.volume, result.labels, model=model, device=device))
+    renal_ras, notices = suggest_renal(result.scan.volume, result.labels, model=model, device=device)
+    return replace(result, renal_ras=renal_ras, warnings=(*result.warnings, *notices))
 
 
 def measure_aorta(

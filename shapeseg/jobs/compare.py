@@ -8,7 +8,7 @@ from shapeseg.aorta.measure import measure
 from shapeseg.aorta.sheet import Sheet
 from shapeseg.aorta.trace import trace
 from shapeseg.errors import ShapeSegError
-from shapeseg.io.aorta_results import DICOM_SEG, SEGMENTATION, read_record
+from shapeseg.io.aorta_results import DICOM_SEG, SEGMENTATION, read_anatomy, read_record
 from shapeseg.io.dicom_study import Study, read_study
 from shapeseg.io.folder import MEASUREMENTS
 from shapeseg.io.mask import read_mask
@@ -50,7 +50,7 @@ def _visit(source: Path, model: Path | None, device: str | None) -> _Visit:
     folder = source.parent if source.name in (MEASUREMENTS, SEGMENTATION) else source
     if (folder / MEASUREMENTS).is_file():
         landmarks, warnings, doubts = read_record(folder)
-        sheet = measure(trace(read_mask(folder / SEGMENTATION), doubts=doubts), landmarks)
+        sheet = measure(trace(read_mask(folder / SEGMENTATION), doubts=doubts, anatomy=read_anatomy(folder)), landmarks)
         return _Visit(sheet, warnings, read_study(folder / DICOM_SEG) if (folder / DICOM_SEG).is_file() else Study())
     result = segment_aorta(source, model=model, device=device)
     measured = measure_aorta(result)
