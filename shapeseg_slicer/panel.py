@@ -164,8 +164,9 @@ class Panel(Generic[AnyLogic]):
         name = qt.QFileDialog.getExistingDirectory(slicer.util.mainWindow(), _("Save result files"), offered)
         question = _("This folder already holds a result. Replace it?")
         if name and (not Path(name, MEASUREMENTS).exists() or slicer.util.confirmOkCancelDisplay(question)):
-            with slicer.util.WaitCursor(), staged(Path(name)) as scratch:
-                self.logic.require_result().write_files(scratch)
+            result = self.logic.require_result()
+            with slicer.util.WaitCursor(), staged(Path(name), replaces=result.optional_files) as scratch:
+                result.write_files(scratch)
             slicer.util.showStatusMessage(_("The result files are in {folder}.").format(folder=name), STATUS_MS)
 
     def _export(self) -> None:

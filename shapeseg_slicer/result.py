@@ -32,6 +32,9 @@ class Line(NamedTuple):
 
 
 class Result(Recorded, slicer.util.VTKObservationMixin, ABC):
+    optional_files: tuple[str, ...] = ()
+    """Those that only some results of this kind have, and that go when a result replaces them."""
+
     def __init__(self, record: Node) -> None:
         super().__init__(record)
         self.on_change: Callable[[], None] = lambda: None

@@ -17,6 +17,7 @@ from shapeseg.aorta.sheet import Landmarks, Row, Sheet
 from shapeseg.aorta.vessels import Vessels
 from shapeseg.errors import ShapeSegError
 from shapeseg.io.aorta_training import export_scan
+from shapeseg.io.folder import OPTIONAL_AORTA_FILES
 from shapeseg.jobs.aorta import AortaResult, adopt_mask, write_aorta
 from shapeseg.volume import Volume
 from shapeseg_slicer import views
@@ -37,6 +38,7 @@ class MeasuredAorta(Result):
 
     module_name = "AortaMA"
     essential_roles = ("segmentation",)
+    optional_files = OPTIONAL_AORTA_FILES
 
     def __init__(self, record: Node) -> None:
         super().__init__(record)

@@ -13,7 +13,8 @@ from shapeseg.aorta.labels import AORTA, LEFT_ILIAC, RIGHT_EXTERNAL_ILIAC, RIGHT
 from shapeseg.aorta.measure import measure
 from shapeseg.aorta.sheet import Landmarks
 from shapeseg.aorta.trace import trace
-from shapeseg.io.aorta_results import ANATOMY, read_anatomy, sheet_record
+from shapeseg.io.aorta_results import read_anatomy, sheet_record
+from shapeseg.io.folder import ANATOMY
 from shapeseg.io.scan import read_volume
 from shapeseg.jobs.aorta import AortaResult, write_aorta
 from shapeseg.report.aorta import aorta_report

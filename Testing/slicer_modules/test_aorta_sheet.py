@@ -316,6 +316,11 @@ def test_the_report_and_the_files_hold_the_sheet_as_it_was_corrected(panel, resu
     user.agrees = False
     press(panel, panel.save_files)
     assert (tmp_path / "measurements.json").read_text() == "earlier"
+    user.agrees, stale = True, [tmp_path / "aorta.seg.dcm", tmp_path / "anatomy.json"]
+    for path in stale:
+        path.write_text("another patient's")
+    press(panel, panel.save_files)
+    assert not any(path.exists() for path in stale)
 
 
 def test_a_segmentation_made_from_a_surface_is_measured(panel):

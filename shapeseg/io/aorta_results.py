@@ -11,7 +11,7 @@ import numpy as np
 from shapeseg.aorta.labels import Anatomy
 from shapeseg.aorta.sheet import Landmarks, Row, Sheet
 from shapeseg.errors import ShapeSegError
-from shapeseg.io.folder import MEASUREMENTS
+from shapeseg.io.folder import ANATOMY, MEASUREMENTS
 from shapeseg.io.itk import LPS_TO_RAS
 from shapeseg.io.results import FORMAT_VERSION, Markup, write_markups
 from shapeseg.io.volume_file import reading
@@ -19,7 +19,7 @@ from shapeseg.io.volume_file import reading
 if TYPE_CHECKING:
     from vtkmodules.vtkCommonDataModel import vtkPolyData
 
-SEGMENTATION, DICOM_SEG, ANATOMY = "aorta.seg.nrrd", "aorta.seg.dcm", "anatomy.json"
+SEGMENTATION = "aorta.seg.nrrd"
 _RENAL_KEYS = ("renal_r_mm", "renal_a_mm", "renal_s_mm")
 _CENTERLINE_COLOUR = (1.0, 0.9, 0.3)
 _CENTERLINE_EVERY = 2

@@ -9,6 +9,8 @@ from secrets import token_hex
 from shapeseg.errors import ShapeSegError
 
 MEASUREMENTS = "measurements.json"
+DICOM_SEG, ANATOMY = OPTIONAL_AORTA_FILES = "aorta.seg.dcm", "anatomy.json"
+"""Not every aorta result has these, so a new result must not leave an earlier one's beside its own files."""
 _SCRATCH_PREFIX = ".shapeseg-partial-"
 
 

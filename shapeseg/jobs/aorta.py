@@ -18,15 +18,13 @@ from shapeseg.aorta.sheet import Landmarks, Sheet
 from shapeseg.aorta.vessels import Vessels
 from shapeseg.errors import ShapeSegError
 from shapeseg.io.aorta_results import (
-    ANATOMY,
-    DICOM_SEG,
     SEGMENTATION,
     sheet_record,
     write_anatomy,
     write_centerline,
     write_stl,
 )
-from shapeseg.io.folder import MEASUREMENTS
+from shapeseg.io.folder import ANATOMY, DICOM_SEG, MEASUREMENTS
 from shapeseg.io.hounsfield import why_not_hounsfield
 from shapeseg.io.itk import to_image
 from shapeseg.io.mask import onto_grid, read_mask

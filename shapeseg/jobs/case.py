@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal
 
 from shapeseg.errors import ShapeSegError
-from shapeseg.io.folder import staged
+from shapeseg.io.folder import OPTIONAL_AORTA_FILES, staged
 from shapeseg.progress import Progress, silent
 
 if TYPE_CHECKING:
@@ -61,7 +61,7 @@ class Job:
                 image = reading.result()
         write = (self._aorta if self.kind == "aorta" else self._chest)(image, source.absolute().name, progress)
         progress(1.0, WRITING)
-        with staged(folder, replaces=["aorta.seg.dcm", "anatomy.json"] if self.kind == "aorta" else []) as scratch:
+        with staged(folder, replaces=OPTIONAL_AORTA_FILES if self.kind == "aorta" else ()) as scratch:
             write(scratch)
             if self.mask and (folder / self.mask.name).exists() and self.mask.samefile(folder / self.mask.name):
                 # A result that the user corrected and saved in place may hold segments of their own.

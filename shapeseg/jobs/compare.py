@@ -8,9 +8,9 @@ from shapeseg.aorta.measure import measure
 from shapeseg.aorta.sheet import Sheet
 from shapeseg.aorta.trace import trace
 from shapeseg.errors import ShapeSegError
-from shapeseg.io.aorta_results import DICOM_SEG, SEGMENTATION, read_anatomy, read_record
+from shapeseg.io.aorta_results import SEGMENTATION, read_anatomy, read_record
 from shapeseg.io.dicom_study import Study, read_study
-from shapeseg.io.folder import MEASUREMENTS
+from shapeseg.io.folder import DICOM_SEG, MEASUREMENTS
 from shapeseg.io.mask import read_mask
 from shapeseg.jobs.aorta import measure_aorta, segment_aorta
 
