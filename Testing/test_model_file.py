@@ -58,5 +58,5 @@ def test_an_absent_device_is_refused_with_those_that_there_are():
         pick_device("cuda:99")
 
 
-def test_the_shipped_weights_stay_under_15_mb():
+def test_the_shipped_weights_stay_under_20_mb():
     assert sum(path.stat().st_size for path in shipped_model("aorta").parent.iterdir()) < 20e6

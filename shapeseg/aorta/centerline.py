@@ -7,6 +7,7 @@ from scipy import ndimage
 from scipy.linalg import solveh_banded
 
 from shapeseg.aorta.attachments import set_apart
+from shapeseg.aorta.diaphragm import has_arch
 from shapeseg.aorta.end_sac import is_truer, straight_through_sac
 from shapeseg.aorta.paths import Path
 from shapeseg.aorta.sections import FORK_MM, RAYS, Tube, cut, make_branch
@@ -30,7 +31,8 @@ def bared(tube: Tube, rough: Path, mask: Volume) -> Tube:
 def follow(tube: Tube, rough: Path, mask: Volume) -> Branch:
     """Centres a rough path in its vessel, takes it to the ends of `mask`, and cuts a section every millimetre."""
     branch = _centred(tube, rough, mask)
-    for flow, is_open in ((1, not tube.forks_at_end), (-1, not tube.forks_at_start)):
+    # An ascending aorta may be as wide as a sac, but it doesn't run straight on from the arch.
+    for flow, is_open in ((1, not tube.forks_at_end), (-1, not tube.forks_at_start and not has_arch(branch))):
         if is_open and (found := straight_through_sac(branch, flow, mask)):
             path, neck = found
             held = replace(tube, necks=(*tube.necks, neck))

@@ -13,7 +13,7 @@ RIM_VOXELS = 2
 MOST_BRIDGED_VOXELS = 14
 END_VOXELS = 4  # an artery that stops this near the scan's last slice has left the scan
 FAR_OFF_VOXELS, LEAST_PLACE_VOXELS = 2.5, 12
-LOCATOR_SURE_LOGIT = 3.0
+LOCATOR_SURE_LOGIT, RULED_OUT_LOGIT = 3.0, -5.0
 AROUND_VOXELS = 10
 STUMP_ML, STUMP_RADIUS_MM = 12.0, 24.0
 LEAST_EXTERNAL_VOXELS = 60
@@ -61,7 +61,9 @@ def unsure_places_ras(
     )
     labels, logits, located = labels.crop(box), logits[box], located[box]
     vessel, aorta = labels.voxels > 0, labels.voxels == AORTA
-    tempting = ((logits > -calibration.doubtful_logit) | (located > LOCATOR_SURE_LOGIT)) & ~(vessel & ~aorta)
+    tempting = (
+        (logits > -calibration.doubtful_logit) | ((located > LOCATOR_SURE_LOGIT) & (logits > RULED_OUT_LOGIT))
+    ) & ~(vessel & ~aorta)
     pieces, _ = ndimage.label(tempting | aorta)
     more = _far_from(vessel, np.isin(pieces, np.unique(pieces[aorta])))
     firm = vessel & (logits > calibration.doubtful_logit) & (located > -LOCATOR_SURE_LOGIT)
@@ -80,7 +82,7 @@ def unsure_places_ras(
 def _stumps_ras(aorta: Volume) -> list[list[float]]:
     """Of a root that only the scan's top slices show, the networks find a part at best."""
     pieces, count = ndimage.label(aorta.voxels)
-    stumps = (np.argwhere(pieces == number)[:, ::-1] for number in range(1, count + 1) if count > 1)
+    stumps = (np.argwhere(pieces == number)[:, ::-1] for number in np.unique(pieces[-1]) if number and count > 1)
     return [
         [*aorta.to_ras(voxels_ijk.mean(axis=0)).round(1).tolist(), STUMP_RADIUS_MM]
         for voxels_ijk in stumps

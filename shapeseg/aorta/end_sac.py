@@ -17,6 +17,8 @@ SAC, NECK = 1.4, 1.1
 """Times the narrowest diameter before the sac."""
 NECK_CHORD_MM = 15
 LEAST_TURN_DEG = 4.0
+FLATTEST = 0.6
+"""A sac's minor over its major diameter. A flatter section runs along a vessel that has turned."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -68,6 +70,8 @@ def is_truer(straight: Branch, turning: Branch, neck: Neck) -> bool:
     widest = [branch.widest(neck.beyond_mm(branch.points_ras) > 0) for branch in (straight, turning)]
     if widest[0] is None or widest[1] is None:
         return widest[0] is not None
+    if straight.minor_mm[widest[0]] < FLATTEST * straight.major_mm[widest[0]]:
+        return False
     whole = np.flatnonzero(turning.whole)[:: neck.flow]
     still_widening = abs(whole[-1] - widest[1]) < 3 and np.ptp(turning.major_mm[whole[-8:]]) > 1
     no_longer = straight.major_mm[widest[0]] < turning.major_mm[widest[1]] + 1

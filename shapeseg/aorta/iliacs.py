@@ -16,6 +16,7 @@ FAINT_LOGIT = -5.0  # an artery is followed through a gap while the outliner see
 GAP_WORTH, LONGEST_GAPS = 1.5, 15
 FORK_SLICES = 20  # the iliacs leave the aorta within this many slices of its end
 OTHER_SIDE_TOLL = 8.0
+SPECK_VOXELS = 100
 WIDEST_OVER_RADIUS, SURE_LOGIT = 1.25, 6.0
 
 
@@ -54,7 +55,10 @@ def _aorta_proper(trunk: np.ndarray, parts: np.ndarray) -> np.ndarray:
         # All that lies above this piece and below the largest one, or just above this piece.
         between = slice(box[0].stop, boxes[largest - 1][0].start + 1)
         above = (slice(box[0].stop, box[0].stop + 1), *box[1:])
-        if number != largest and any((trunk[part] & (parts[part] != AORTA)).any() for part in (between, above)):
+        speck = box[0].stop < len(trunk) and (pieces[box] == number).sum() < SPECK_VOXELS
+        if number != largest and (
+            speck or any((trunk[part] & (parts[part] != AORTA)).any() for part in (between, above))
+        ):
             aorta[box] &= pieces[box] != number
     return aorta
 
