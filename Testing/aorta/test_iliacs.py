@@ -105,3 +105,9 @@ def test_what_sticks_out_of_an_iliac_is_kept_only_if_the_outliner_is_sure_of_it(
     branch = (np.hypot(K - 40, I - 39) < 2) & (J < 15) & (J > 3)
     logits[branch] = np.maximum(logits[branch], logit)
     assert named(logits, parts, external).labels[40, 6, 39] == RIGHT_ILIAC * kept
+
+
+def test_patches_of_iliac_where_the_aorta_leaves_the_scan_are_aorta():
+    logits, parts, external = (values[FORK:] for values in outputs())
+    parts[:6, :, 32:] = RIGHT_ILIAC
+    assert np.array_equal(named(logits, parts, external).labels, (logits > 0) * AORTA)

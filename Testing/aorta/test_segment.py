@@ -9,13 +9,14 @@ from scipy import ndimage
 from scipy.spatial.transform import Rotation
 
 from shapeseg.aorta.grid import Grid, resample
-from shapeseg.aorta.labels import AORTA, LEFT_ILIAC, RIGHT_ILIAC
+from shapeseg.aorta.labels import AORTA, EXTERNAL_ILIAC_OF, LEFT_ILIAC, RIGHT_ILIAC
 from shapeseg.aorta.model import VESSEL, AortaModel
 from shapeseg.aorta.phantom import aneurysm_phantom
 from shapeseg.aorta.region import outline
 from shapeseg.aorta.segment import segment, suggest_renal
 from shapeseg.errors import ShapeSegError
 from shapeseg.io.scan import read_volume
+from shapeseg.jobs.aorta import measure_aorta, segment_aorta
 from shapeseg.model_file import shipped_model
 from shapeseg.progress import silent
 from shapeseg.tensors import to_array
@@ -56,7 +57,8 @@ def test_a_scan_without_contrast_gives_the_aorta_both_iliacs_and_the_renal_level
     np.testing.assert_array_equal(found.ijk_to_ras, scan.ijk_to_ras)
     assert dice(found.voxels == AORTA, true.voxels == AORTA) > 0.9
     assert all(dice(found.voxels == side, true.voxels == side) > 0.7 for side in (RIGHT_ILIAC, LEFT_ILIAC))
-    assert a_result.renal_ras[2] == pytest.approx(RENAL_Z_MM, abs=12)
+    assert all(dice(found.voxels == side, true.voxels == side) > 0.6 for side in EXTERNAL_ILIAC_OF.values())
+    assert a_result.renal_ras[2] == pytest.approx(RENAL_Z_MM, abs=3)
     assert a_result.warnings == ()
 
 
@@ -120,10 +122,16 @@ def test_a_header_that_contradicts_the_anatomy_is_refused(a_case, axes, cause):
 def test_the_renal_level_is_suggested_on_the_axis_of_a_given_mask(a_case):
     scan, true = a_case
     renal_ras, _ = suggest_renal(scan, true)
-    assert renal_ras[2] == pytest.approx(RENAL_Z_MM, abs=12)
+    assert renal_ras[2] == pytest.approx(RENAL_Z_MM, abs=3)
     assert true.voxels[tuple(true.to_ijk(renal_ras).round().astype(int)[::-1])] == AORTA
 
 
 @pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA device")
 def test_cuda_gives_the_mask_of_the_cpu(a_case, a_result):
     assert dice(segment(a_case[0], device="cuda").labels.voxels > 0, a_result.labels.voxels > 0) > 0.99
+
+
+def test_a_short_wide_ascending_aorta_is_not_measured_as_a_sac_at_the_masks_end(data):
+    sheet = measure_aorta(segment_aorta(data / "aorta/imagesTr/interobs_05_ce_0000.nii.gz"))
+    # Its label gives 45.6 mm.
+    assert 40 < sheet["thoracic_max_diameter_mm"] < 50

@@ -9,7 +9,8 @@ from shapeseg.volume import Volume
 # Boxes as S, R from, R to, A from and A to, in millimetres. With the outliner's margin they hold the training labels.
 FROM_BIFURCATION_MM = np.array([(-60, -45, 45, -22, 0), (-110, -62, 72, -30, 20), (-160, -66, 88, -30, 32)])
 FROM_TOP_OF_AORTA_MM = np.array([(0, 5, 45, 45, 85), (-20, 5, 45, 45, 85)])
-ROOT_ABOVE_RENAL_MM = 110.0
+ROOT_ABOVE_RENAL_MM, USUAL_ROOT_ABOVE_RENAL_MM = 110.0, 150.0
+ROOT_RADIUS_MM = 35.0
 LEAST_VOXELS = 3
 
 
@@ -31,6 +32,15 @@ def expected_ras(coarse: Prediction, found: Volume, renal_ras: np.ndarray | None
     if found.voxels[-1].any() and not has_root and aorta_ras[-1, 2] > renal_ras[2] + ROOT_ABOVE_RENAL_MM:
         corners_ras.append(_corners(_end(aorta_ras, -1, found), FROM_TOP_OF_AORTA_MM))
     return np.concatenate(corners_ras)
+
+
+def missed_root_ras(aorta: Volume, renal_ras: np.ndarray | None) -> list[list[float]]:
+    """For an aorta without a root: the ball in which one should lie, if the scan reaches that high."""
+    aorta_ras = aorta.to_ras(np.argwhere(aorta.voxels)[:, ::-1])
+    if renal_ras is None or aorta_ras[-1, 2] < renal_ras[2] + USUAL_ROOT_ABOVE_RENAL_MM:
+        return []
+    centre_ras = _corners(_end(aorta_ras, -1, aorta), FROM_TOP_OF_AORTA_MM).mean(axis=0)
+    return [[*centre_ras.round(1).tolist(), ROOT_RADIUS_MM]]
 
 
 def _end(aorta_ras: np.ndarray, index: int, found: Volume) -> np.ndarray:

@@ -96,10 +96,10 @@ def _follow_both(
         labels[crossed & ((labels == 0) | (parts == side))] = side
         gap = ndimage.binary_dilation(way & ~marked & ~aorta) & (labels == 0)
         labels[gap], bridged[gap] = side, True
-    # An iliac that never gets below the aorta's end is a patch of its wall, or a branch.
+    # An iliac that never gets clearly below the aorta's end is a patch of its wall, or a branch.
     end = int(aorta.any(axis=(1, 2)).argmax())
     for side in EXTERNAL_ILIAC_OF:
-        if not (labels[: end + 1] == side).any():
+        if not (labels[: max(0, end - 1)] == side).any():
             labels[labels == side] = 0
     bridged &= labels > 0
     return axes

@@ -9,6 +9,7 @@ from shapeseg.volume import Volume
 
 VOTES_WITHIN, LAST_VOTES_WITHIN = 0.5, 0.8  # of RENAL_REACH_MM
 CLEARANCE_MM = 6.0  # from either end of the aorta
+NEAR_OSTIUM_MM = 15.0
 OSTIA_ABOVE_MM = 45.0  # a scan that ends this far above the renal level may still show the coeliac trunk
 
 
@@ -49,7 +50,11 @@ def renal_landmarks(
         heatmaps, calibration = read_heatmaps(scan, rough_ras, model), model.calibration
         seen = {name: peak for name, peak in heatmaps.ostia.items() if peak.chance >= calibration.least_ostium_chance}
         ostia_ras = {name: peak.point_ras.round(1).tolist() for name, peak in seen.items()}
-        if heatmaps.level.chance < calibration.least_level_chance:
+        # Where a sac has swallowed the renal arteries, the level's heatmap may settle on the sac's upper end.
+        apart_mm = [
+            abs(peak.point_ras[2] - heatmaps.level.point_ras[2]) for name, peak in seen.items() if "renal" in name
+        ]
+        if heatmaps.level.chance < calibration.least_level_chance or min(apart_mm, default=np.inf) > NEAR_OSTIUM_MM:
             return None, ostia_ras
         level_mm, clearance_mm = heatmaps.level.point_ras[2] + calibration.level_bias_mm, 0.0
     above_mm = points_ras[:, 2] - level_mm

@@ -10,7 +10,7 @@ from scipy import ndimage
 
 from shapeseg.aorta import confidence, plausibility
 from shapeseg.aorta.calibration import Calibration
-from shapeseg.aorta.expected import expected_ras
+from shapeseg.aorta.expected import expected_ras, missed_root_ras
 from shapeseg.aorta.grid import Grid, resample
 from shapeseg.aorta.iliacs import name_parts
 from shapeseg.aorta.labels import AORTA, Anatomy, Segmentation
@@ -101,13 +101,15 @@ def segment_with(
         level_ras = rough_ras if renal_ras is None else renal_ras
         first_slice = round(fine.grid.kji_in(Grid.covering(upright, labels.spacing_mm))[1][0])
         located_logits = to_array(resample(coarse.channel(VESSEL), fine.grid))
+        root_ras = _root_ras(aorta, fine.outputs[ASCENDING])
+        places_ras = confidence.unsure_places_ras(labels, logits, located_logits, model.calibration)
         anatomy = Anatomy(
             ostia_ras=ostia_ras,
-            root_ras=_root_ras(aorta, fine.outputs[ASCENDING]),
+            root_ras=root_ras,
             bifurcation_in_view=bool((labels.voxels > AORTA).any()),
             abdomen_top_s_mm=None if level_ras is None else float(level_ras[2] + ABDOMEN_ABOVE_RENAL_MM),
             unsure_labels=confidence.unsure_labels(named, fine.outputs[VESSEL], first_slice, model.calibration),
-            unsure_places_ras=confidence.unsure_places_ras(labels, logits, located_logits, model.calibration),
+            unsure_places_ras=places_ras if root_ras else places_ras + missed_root_ras(aorta, renal_ras),
         )
     if experimental:
         warnings += (EXPERIMENTAL,)

@@ -98,6 +98,13 @@ def _name(vessels: Vessels, center_ras: np.ndarray, radius_mm: float, renal_mm: 
         return "the aortic root"
     name, branch = min(vessels.branches.items(), key=lambda named: named[1].gaps_mm(center_ras).min())
     aorta = vessels.aorta
+    if (
+        not root_ras
+        and branch.gaps_mm(center_ras).min() > radius_mm
+        and center_ras[2] > aorta.points_ras[0, 2] - ROOT_MM
+    ):
+        # The networks mark where a root that they missed should lie.
+        return "the aortic root"
     if vessels.bifurcates and np.linalg.norm(center_ras - aorta.points_ras[-1]) < BIFURCATION_MM + radius_mm / 2:
         return "the aortic bifurcation"
     if branch is not aorta:
