@@ -103,12 +103,13 @@ def segment_with(
         located_logits = to_array(resample(coarse.channel(VESSEL), fine.grid))
         root_ras = _root_ras(aorta, fine.outputs[ASCENDING])
         places_ras = confidence.unsure_places_ras(labels, logits, located_logits, model.calibration)
+        unsure = confidence.unsure_labels(named, fine.outputs[VESSEL], first_slice, model.calibration)
         anatomy = Anatomy(
             ostia_ras=ostia_ras,
             root_ras=root_ras,
             bifurcation_in_view=bool((labels.voxels > AORTA).any()),
             abdomen_top_s_mm=None if level_ras is None else float(level_ras[2] + ABDOMEN_ABOVE_RENAL_MM),
-            unsure_labels=confidence.unsure_labels(named, fine.outputs[VESSEL], first_slice, model.calibration),
+            unsure_labels=sorted({*unsure, AORTA}) if warnings else unsure,
             unsure_places_ras=places_ras if root_ras else places_ras + missed_root_ras(aorta, renal_ras),
         )
     if experimental:
