@@ -26,4 +26,4 @@ def test_the_shipped_network_finds_its_aorta_and_renal_level(phantom):
     found = segment(phantom.scan)
     ours, true = found.labels.voxels == AORTA, phantom.labels.voxels == AORTA
     assert 2 * np.sum(ours & true) / (ours.sum() + true.sum()) > 0.93
-    assert found.renal_ras[2] == pytest.approx(phantom.renal_ras[2], abs=15)
+    assert found.renal_ras[2] == pytest.approx(phantom.renal_ras[2], abs=5)

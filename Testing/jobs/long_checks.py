@@ -123,9 +123,10 @@ def test_an_odd_series_of_a_real_scan_gives_the_clean_result(data, tmp_path, nam
     expected = segmented(data / f"aorta/imagesTs/{name}_0000.nii.gz")
     found = segment_aorta(write_dicom(tmp_path, ODD_SERIES[oddity](expected.scan.volume)))
     mask = sitk.Resample(found.mask, expected.mask, interpolator=sitk.sitkLabelLinear)
-    overlap = dice(sitk.GetArrayViewFromImage(mask) > 0, expected.labels.voxels > 0)
+    both = sitk.GetArrayViewFromImage(mask), expected.labels.voxels
+    overlap, externals = (dice(*(np.isin(labels, parts) for labels in both)) for parts in ((1, 2, 3), (4, 5)))
     error_mm = abs(measure_aorta(found).max_diameter_mm - measure_aorta(expected).max_diameter_mm)
-    print(f"{name}, {oddity}: Dice {overlap:.4f}, diameter within {error_mm:.1f} mm")
+    print(f"{name}, {oddity}: Dice {overlap:.4f}, external iliacs {externals:.3f}, diameter within {error_mm:.1f} mm")
     assert overlap >= 0.97
     assert error_mm <= 1
 

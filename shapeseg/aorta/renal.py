@@ -9,7 +9,7 @@ from shapeseg.volume import Volume
 
 VOTES_WITHIN, LAST_VOTES_WITHIN = 0.5, 0.8  # of RENAL_REACH_MM
 CLEARANCE_MM = 6.0  # from either end of the aorta
-NEAR_OSTIUM_MM = 15.0
+NEAR_OSTIUM_MM, HINTED_CHANCE = 15.0, 0.1
 OSTIA_ABOVE_MM = 45.0  # a scan that ends this far above the renal level may still show the coeliac trunk
 
 
@@ -51,9 +51,8 @@ def renal_landmarks(
         seen = {name: peak for name, peak in heatmaps.ostia.items() if peak.chance >= calibration.least_ostium_chance}
         ostia_ras = {name: peak.point_ras.round(1).tolist() for name, peak in seen.items()}
         # Where a sac has swallowed the renal arteries, the level's heatmap may settle on the sac's upper end.
-        apart_mm = [
-            abs(peak.point_ras[2] - heatmaps.level.point_ras[2]) for name, peak in seen.items() if "renal" in name
-        ]
+        renals = [peak for name, peak in heatmaps.ostia.items() if "renal" in name and peak.chance >= HINTED_CHANCE]
+        apart_mm = [abs(peak.point_ras[2] - heatmaps.level.point_ras[2]) for peak in renals]
         if heatmaps.level.chance < calibration.least_level_chance or min(apart_mm, default=np.inf) > NEAR_OSTIUM_MM:
             return None, ostia_ras
         level_mm, clearance_mm = heatmaps.level.point_ras[2] + calibration.level_bias_mm, 0.0

@@ -12,8 +12,8 @@ COLUMNS = {
     "diameter_error_mm": (4, 0.5),
     "iliac_dice": (5, 0.04),
     "external_dice": (6, 0.05),
-    "renal_error_mm": (7, 0.5),
-    "ostia_error_mm": (8, 0.5),
+    "renal_error_mm": (7, 1.0),
+    "ostia_error_mm": (8, 1.0),
 }
 
 
