@@ -111,3 +111,10 @@ def test_patches_of_iliac_where_the_aorta_leaves_the_scan_are_aorta():
     logits, parts, external = (values[FORK:] for values in outputs())
     parts[:6, :, 32:] = RIGHT_ILIAC
     assert np.array_equal(named(logits, parts, external).labels, (logits > 0) * AORTA)
+
+
+def test_an_iliac_that_cannot_be_followed_is_left_out_and_not_called_aorta():
+    logits, parts, external = outputs()
+    parts[(parts == RIGHT_ILIAC) & (K > 25)] = AORTA
+    left = (logits > 0) & (parts == LEFT_ILIAC) & (K < 35)
+    assert AORTA not in named(logits, parts, external).labels[left]

@@ -37,7 +37,7 @@ def expected_ras(coarse: Prediction, found: Volume, renal_ras: np.ndarray | None
 def missed_root_ras(aorta: Volume, renal_ras: np.ndarray | None) -> list[list[float]]:
     """For an aorta without a root: the ball in which one should lie, if the scan reaches that high."""
     aorta_ras = aorta.to_ras(np.argwhere(aorta.voxels)[:, ::-1])
-    if renal_ras is None or aorta_ras[-1, 2] < renal_ras[2] + USUAL_ROOT_ABOVE_RENAL_MM:
+    if renal_ras is None or not aorta_ras[0, 2] <= renal_ras[2] <= aorta_ras[-1, 2] - USUAL_ROOT_ABOVE_RENAL_MM:
         return []
     centre_ras = _corners(_end(aorta_ras, -1, aorta), FROM_TOP_OF_AORTA_MM).mean(axis=0)
     return [[*centre_ras.round(1).tolist(), ROOT_RADIUS_MM]]

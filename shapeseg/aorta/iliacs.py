@@ -16,7 +16,7 @@ FAINT_LOGIT = -5.0  # an artery is followed through a gap while the outliner see
 GAP_WORTH, LONGEST_GAPS = 1.5, 15
 FORK_SLICES = 20  # the iliacs leave the aorta within this many slices of its end
 OTHER_SIDE_TOLL = 8.0
-SPECK_VOXELS = 100
+SPECK_VOXELS, FARTHEST_PATCH = 100, 15
 WIDEST_OVER_RADIUS, SURE_LOGIT = 1.25, 6.0
 
 
@@ -135,10 +135,12 @@ def _spread(labels: np.ndarray, unnamed: np.ndarray) -> None:
     mask = unnamed | (ndimage.binary_dilation(unnamed) & (labels > 0))
     names = labels[mask]
     if names.any():
-        origin = cheapest_ways(mask, names > 0).previous
+        ways = cheapest_ways(mask, names > 0)
+        origin = ways.previous
         while (origin != origin[origin]).any():
             origin = origin[origin]
-        labels[mask] = names[origin]
+        # An iliac that couldn't be followed must not pass for more aorta.
+        labels[mask] = names[origin] * ((names[origin] != AORTA) | (ways.cost <= FARTHEST_PATCH))
 
 
 def _external_part(labels: np.ndarray, common: int, external_logits: np.ndarray) -> np.ndarray:

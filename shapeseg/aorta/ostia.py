@@ -46,7 +46,7 @@ def read_heatmaps(scan: Volume, renal_ras: np.ndarray, model: AortaModel) -> Hea
     hu = resample(scan, window.halved_pixels(), model.device, window=model.preprocessing.window_hu)
     with torch.inference_mode():
         logits = model.ostia.quickly(model.preprocessing.normalise(hu)[None, None])[0][0]
-        slices = torch.arange(shape[0], device=logits.device) + int(start[0])
+        slices = torch.arange(len(logits[0]), device=logits.device) + int(start[0])
         logits = logits.masked_fill(((slices < 0) | (slices >= whole.shape[0]))[:, None, None], -1e4)
         chances = to_array(log_chances(logits.flatten(1))[0].exp()).reshape(-1, *shape)
     # Only the level's height is learnt, so its peak is put on the window's axis.

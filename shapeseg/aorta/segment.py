@@ -110,7 +110,7 @@ def segment_with(
             bifurcation_in_view=bool((labels.voxels > AORTA).any()),
             abdomen_top_s_mm=None if level_ras is None else float(level_ras[2] + ABDOMEN_ABOVE_RENAL_MM),
             unsure_labels=sorted({*unsure, AORTA}) if warnings else unsure,
-            unsure_places_ras=places_ras if root_ras else places_ras + missed_root_ras(aorta, renal_ras),
+            unsure_places_ras=places_ras if root_ras else places_ras + missed_root_ras(aorta, level_ras),
         )
     if experimental:
         warnings += (EXPERIMENTAL,)

@@ -22,6 +22,7 @@ WALL_OFF_MM = 6.0
 WRONG_DIAMETER_MM, WRONG_LENGTH_MM = 3.0, 10.0
 DIAMETER_WORDS = ("diameter", "major", "minor", "conicity")
 SIDES = ("right", "left")
+ILIACS = ("iliac_dice", EXTERNAL_ILIAC_OF.keys()), ("external_dice", EXTERNAL_ILIAC_OF.values())
 
 
 @dataclass
@@ -88,25 +89,32 @@ def score_scan(
     """Fills in `score`. Both volumes are upright."""
     # Slices on which the labels mean something else say nothing of the model.
     scored = np.ones(len(labels.voxels), bool) if entry.true_iliacs else labels.voxels.max(axis=(1, 2)) <= AORTA
+    if entry.partial:
+        scored[: labels.voxels.any(axis=(1, 2)).argmax()] = False
     true = Volume(labels.voxels * scored[:, None, None], labels.ijk_to_ras)
     reference = measure_aorta(AortaResult(true), renal_ras=_renal_ras(entry, true)).sheet
     try:
         result = segment_aorta(to_image(scan), model=model, device=device)
+        sheet = measure_aorta(result).sheet
     except ShapeSegError as error:
         score.figures = {"dice": [0.0], "given": [0.0] * len(_in_view(reference))}
+        for key, parts in ILIACS:
+            score.figures[key] = [0.0 for part in parts if part in true.voxels]
+        score.figures["renal_given"] = [] if entry.renal_z_mm is None else [0.0]
+        score.figures["ostia_given"] = [0.0 for _ in entry.ostia_ras]
         score.faults.append(f"refused: {error}")
         return score
     found = result.labels.voxels * scored[:, None, None]
     _score_outline(score, found, true, result)
     _score_landmarks(score, entry, result)
-    _score_sheet(score, measure_aorta(result).sheet, reference)
+    _score_sheet(score, sheet, reference)
     return score
 
 
 def _score_outline(score: Score, found: np.ndarray, true: Volume, result: AortaResult) -> None:
     masks = found == AORTA, true.voxels == AORTA
     score.figures |= {key: [value] for key, value in mask_scores(*masks, true.spacing_mm[::-1]).items()}
-    for key, parts in (("iliac_dice", EXTERNAL_ILIAC_OF.keys()), ("external_dice", EXTERNAL_ILIAC_OF.values())):
+    for key, parts in ILIACS:
         score.figures[key] = [dice(found == part, true.voxels == part) for part in parts if part in true.voxels]
     if not masks[0].any():
         return

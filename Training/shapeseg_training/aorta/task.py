@@ -80,8 +80,13 @@ class AortaTask:
         self._learners = [name for name in NETWORKS if name in recipe.only and (marked or name != "ostia")]
         if not self._learners:
             raise ShapeSegError("The ostia can't be learnt, as ostia.csv marks none in the training scans.")
+        if self._learners == ["ostia"] and all(case.renal_z_mm is None for case in validation):
+            raise ShapeSegError(
+                "--only ostia needs a validation patient with a renal_z_mm; name one with --validation."
+            )
         # A model that is never shown an external iliac must learn to stop at the common one's end.
-        anatomy = bool(recipe.start and start.knows_anatomy) or any(case.has_external_iliacs for case in training)
+        taught = "outliner" in self._learners and any(case.has_external_iliacs for case in training)
+        anatomy = taught or bool(recipe.start and start.knows_anatomy)
         self.network = _fitted(start, OUTPUTS if anatomy else EXTERNAL, "ostia" in self._learners).to(device).eval()
         if anatomy:
             training, validation = ([labelled_part(case) for case in cases] for cases in (training, validation))
