@@ -157,8 +157,7 @@ def test_the_sheet_is_the_command_lines_and_stays_live_through_a_save_and_an_edi
     assert panel.error.text == ""
     result = panel.logic.current
     assert_same(result.inputs().labels, found.labels)
-    # On a phantom that lies square to its grid, the last bit of a position decides ties between voxels.
-    values = {key: value for key, value in expected.sheet.values.items() if key != "neck_calcium_percent"}
+    values = expected.sheet.values
     assert {key: result.sheet.values[key] for key in values} == pytest.approx(values, abs=0.3)
     assert [row.note for row in result.sheet.rows] == [row.note for row in expected.sheet.rows]
     assert "unevenly spaced" in panel.warnings.text

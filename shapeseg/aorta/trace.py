@@ -30,6 +30,7 @@ def trace(
 
     `doubts` about the scan or the mask will stand beside every value.
     """
+    labels, scan = _settled(labels), scan and _settled(scan)
     skeleton = find_skeleton(restore_margin(filled(crop_to_mask(labels)), scan), anatomy)
     labels, fork = crop_to_mask(skeleton.labels), skeleton.fork
     bifurcates, labelled = fork is not None, fork is not None and fork.labelled
@@ -59,6 +60,11 @@ def trace(
         attachments=attachments,
     )
     return vessels if scan is None else replace(vessels, calcium=find_calcium(scan, labels, vessels))
+
+
+def _settled(volume: Volume) -> Volume:
+    """Saving a scene changes a position's last bits, which would break ties between voxels another way."""
+    return Volume(volume.voxels, volume.ijk_to_ras.round(9))
 
 
 def _iliac(side: int, fork: Fork, aorta: Branch, labels: Volume, aortas_wall: Wall) -> Iliac:
