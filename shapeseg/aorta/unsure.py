@@ -46,7 +46,12 @@ class Unsure:
 
     @property
     def warnings(self) -> list[str]:
-        return [*map(part_reason, self.labels), *dict.fromkeys(place.reason for place in self.places)]
+        apart = [
+            place
+            for index, place in enumerate(self.places)
+            if not any(other.name == place.name and other.holds(place.center_ras) for other in self.places[:index])
+        ]
+        return [*map(part_reason, self.labels), *dict.fromkeys(place.reason for place in apart)]
 
     def withhold(self, findings: Findings) -> Findings:
         return {key: self.checked(found) for key, found in findings.items()}
