@@ -3,6 +3,7 @@
 import numpy as np
 
 from shapeseg.aorta.model import ASCENDING, PARTS
+from shapeseg.aorta.pieces import voxels_ras
 from shapeseg.aorta.region import Prediction
 from shapeseg.volume import Volume
 
@@ -16,7 +17,7 @@ LEAST_VOXELS = 3
 
 def expected_ras(coarse: Prediction, found: Volume, renal_ras: np.ndarray | None) -> np.ndarray:
     """The corners of those boxes, as far as the located vessel calls for them."""
-    points_ras = found.to_ras(np.argwhere(found.voxels)[:, ::-1])
+    points_ras = voxels_ras(found)
     in_iliac = coarse.outputs[PARTS][:, found.voxels].argmax(axis=0) > 0
     aorta_ras, corners_ras = points_ras[~in_iliac], [np.empty((0, 3))]
     if not len(aorta_ras) or renal_ras is None:
@@ -36,7 +37,7 @@ def expected_ras(coarse: Prediction, found: Volume, renal_ras: np.ndarray | None
 
 def missed_root_ras(aorta: Volume, renal_ras: np.ndarray | None) -> list[list[float]]:
     """For an aorta without a root: the ball in which one should lie, if the scan reaches that high."""
-    aorta_ras = aorta.to_ras(np.argwhere(aorta.voxels)[:, ::-1])
+    aorta_ras = voxels_ras(aorta)
     if renal_ras is None or not aorta_ras[0, 2] <= renal_ras[2] <= aorta_ras[-1, 2] - USUAL_ROOT_ABOVE_RENAL_MM:
         return []
     centre_ras = _corners(_end(aorta_ras, -1, aorta), FROM_TOP_OF_AORTA_MM).mean(axis=0)

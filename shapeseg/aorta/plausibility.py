@@ -4,7 +4,7 @@ import numpy as np
 from scipy import ndimage
 
 from shapeseg.aorta.calibration import Calibration
-from shapeseg.aorta.model import VESSEL
+from shapeseg.aorta.model import PARTS, VESSEL
 from shapeseg.aorta.region import Prediction
 from shapeseg.errors import ShapeSegError
 from shapeseg.volume import Volume
@@ -32,6 +32,11 @@ def found_vessel(coarse: Prediction, calibration: Calibration) -> Volume:
     if logits.max() <= max(calibration.sure_logit, calibration.least_peak_logit):
         raise NoAortaError
     return Volume(found, coarse.grid.ijk_to_ras)
+
+
+def found_aorta(coarse: Prediction, found: Volume) -> Volume:
+    """The found vessel without its iliacs."""
+    return Volume(found.voxels & (coarse.outputs[PARTS].argmax(axis=0) == 0), found.ijk_to_ras)
 
 
 def checked_vessel(

@@ -2,8 +2,10 @@
 
 import numpy as np
 
-from shapeseg.aorta.model import PARTS, RENAL, RENAL_REACH_MM, AortaModel
+from shapeseg.aorta.model import RENAL, RENAL_REACH_MM, AortaModel
 from shapeseg.aorta.ostia import read_heatmaps
+from shapeseg.aorta.pieces import voxels_ras
+from shapeseg.aorta.plausibility import found_aorta
 from shapeseg.aorta.region import Prediction
 from shapeseg.volume import Volume
 
@@ -18,7 +20,7 @@ def rough_renal_ras(coarse: Prediction, found: Volume) -> np.ndarray | None:
 
     The point lies on the aorta, or straight above or below its end.
     """
-    heights, aorta = coarse.channel(RENAL), found.voxels & (coarse.outputs[PARTS].argmax(axis=0) == 0)
+    heights, aorta = coarse.channel(RENAL), found_aorta(coarse, found).voxels
     slices = np.flatnonzero(aorta.any(axis=(1, 2)))
     if not slices.size:
         return None
@@ -41,7 +43,7 @@ def renal_landmarks(
     """The point on the axis of `mask` at the renal level, if that is in view, and the ostia that are seen."""
     if rough_ras is None:
         return None, {}
-    points_ras = mask.to_ras(np.argwhere(mask.voxels)[:, ::-1])
+    points_ras = voxels_ras(mask)
     points_ras = points_ras[np.linalg.norm(points_ras[:, :2] - rough_ras[:2], axis=1) < RENAL_REACH_MM / 2]
     if not len(points_ras) or np.abs(points_ras[:, 2] - rough_ras[2]).min() > OSTIA_ABOVE_MM:
         return None, {}

@@ -10,6 +10,7 @@ from scipy import ndimage
 
 from shapeseg.aorta import confidence, plausibility
 from shapeseg.aorta.calibration import Calibration
+from shapeseg.aorta.diaphragm import ABOVE_RENAL_MM
 from shapeseg.aorta.expected import expected_ras, missed_root_ras
 from shapeseg.aorta.grid import Grid, resample
 from shapeseg.aorta.iliacs import name_parts
@@ -28,7 +29,7 @@ from shapeseg.volume import Volume
 
 STEP_SLICES = 64
 SMOOTHING_VOXELS, SMOOTHED_FROM_LOGIT = 0.7, -8.0
-ABDOMEN_ABOVE_RENAL_MM, SHORTEST_INFRARENAL_MM = 50.0, 35.0
+SHORTEST_INFRARENAL_MM = 35.0
 EXPERIMENTAL = "This model is a research network whose diameters can be far off; check the outline on every slice."
 
 
@@ -84,8 +85,7 @@ def segment_with(
     if knows_anatomy and rough_ras is not None and not _reaches_bifurcation(fine, rough_ras):
         parts[:] = AORTA
     logits = fine.outputs[VESSEL] if experimental else _calibrated(fine.outputs[VESSEL], parts, model.calibration)
-    located_aorta = Volume(found.voxels & (coarse.outputs[PARTS].argmax(axis=0) == 0), found.ijk_to_ras)
-    located = to_array(resample(located_aorta, fine.grid)) > 0.5
+    located = to_array(resample(plausibility.found_aorta(coarse, found), fine.grid)) > 0.5
     root = fine.outputs[ASCENDING] > 0 if knows_anatomy else np.zeros_like(located)
     trunk, warnings = plausibility.checked_vessel(Volume(logits, fine.grid.ijk_to_ras), parts == AORTA, root, located)
     named = name_parts(logits, parts, fine.outputs[EXTERNAL] if knows_anatomy else None, trunk)
@@ -108,7 +108,7 @@ def segment_with(
             ostia_ras=ostia_ras,
             root_ras=root_ras,
             bifurcation_in_view=bool((labels.voxels > AORTA).any()),
-            abdomen_top_s_mm=None if level_ras is None else float(level_ras[2] + ABDOMEN_ABOVE_RENAL_MM),
+            abdomen_top_s_mm=None if level_ras is None else float(level_ras[2] + ABOVE_RENAL_MM),
             unsure_labels=sorted({*unsure, AORTA}) if warnings else unsure,
             unsure_places_ras=places_ras if root_ras else places_ras + missed_root_ras(aorta, level_ras),
         )

@@ -9,6 +9,7 @@ import numpy as np
 
 from shapeseg.aorta.labels import AORTA, EXTERNAL_ILIAC_OF
 from shapeseg.aorta.sheet import Row, Sheet
+from shapeseg.aorta.vessels import SIDES
 from shapeseg.errors import ShapeSegError
 from shapeseg.io.itk import to_image
 from shapeseg.jobs.aorta import AortaResult, measure_aorta, segment_aorta
@@ -16,13 +17,12 @@ from shapeseg.volume import Volume
 from shapeseg_training.aorta.dataset import is_enhanced
 from shapeseg_training.aorta.folder import Entry, read_folder
 from shapeseg_training.aorta.held_out_disease import grow_iliac, grow_sac, wind_iliac
-from shapeseg_training.metrics import dice, mask_scores, surface_errors
+from shapeseg_training.aorta.validation import iliac_dices
+from shapeseg_training.metrics import mask_scores, surface_errors
 
 WALL_OFF_MM = 6.0
 WRONG_DIAMETER_MM, WRONG_LENGTH_MM = 3.0, 10.0
 DIAMETER_WORDS = ("diameter", "major", "minor", "conicity")
-SIDES = ("right", "left")
-ILIACS = ("iliac_dice", EXTERNAL_ILIAC_OF.keys()), ("external_dice", EXTERNAL_ILIAC_OF.values())
 
 
 @dataclass
@@ -98,8 +98,7 @@ def score_scan(
         sheet = measure_aorta(result).sheet
     except ShapeSegError as error:
         score.figures = {"dice": [0.0], "given": [0.0] * len(_in_view(reference))}
-        for key, parts in ILIACS:
-            score.figures[key] = [0.0 for part in parts if part in true.voxels]
+        score.figures |= iliac_dices(np.zeros_like(true.voxels), true.voxels)
         score.figures["renal_given"] = [] if entry.renal_z_mm is None else [0.0]
         score.figures["ostia_given"] = [0.0 for _ in entry.ostia_ras]
         score.faults.append(f"refused: {error}")
@@ -114,8 +113,7 @@ def score_scan(
 def _score_outline(score: Score, found: np.ndarray, true: Volume, result: AortaResult) -> None:
     masks = found == AORTA, true.voxels == AORTA
     score.figures |= {key: [value] for key, value in mask_scores(*masks, true.spacing_mm[::-1]).items()}
-    for key, parts in ILIACS:
-        score.figures[key] = [dice(found == part, true.voxels == part) for part in parts if part in true.voxels]
+    score.figures |= iliac_dices(found, true.voxels)
     if not masks[0].any():
         return
     voxels_kji, apart_mm = surface_errors(*masks, true.spacing_mm[::-1])
@@ -156,12 +154,14 @@ def _score_sheet(score: Score, sheet: Sheet, reference: Sheet) -> None:
         score.faults.append("a bifurcation that the labels don't have")
     for name, keys in (
         ("diameter_error_mm", ["max_diameter_mm"]),
-        ("iliac_error_mm", [f"{side}_iliac_max_diameter_mm" for side in SIDES]),
-        ("landing_error_mm", [f"{side}_iliac_landing_diameter_mm" for side in SIDES]),
+        ("iliac_error_mm", [f"{side}_iliac_max_diameter_mm" for side in SIDES.values()]),
+        ("landing_error_mm", [f"{side}_iliac_landing_diameter_mm" for side in SIDES.values()]),
     ):
         score.figures[name] = [errors_mm[key] for key in keys if key in errors_mm]
     score.figures["diameter_mm"] = [row.value or 0 for row in rows if row.key == "max_diameter_mm"]
-    ends = ((sheet[key].section, reference[key].section) for key in (f"{side}_iliac_length_mm" for side in SIDES))
+    ends = (
+        (sheet[key].section, reference[key].section) for key in (f"{side}_iliac_length_mm" for side in SIDES.values())
+    )
     score.figures["end_error_mm"] = [float(np.linalg.norm(a.center_ras - b.center_ras)) for a, b in ends if a and b]
 
 

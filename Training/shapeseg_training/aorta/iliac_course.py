@@ -7,6 +7,7 @@ import numpy as np
 from scipy import ndimage
 
 from shapeseg.aorta.labels import EXTERNAL_ILIAC_OF, RIGHT_ILIAC
+from shapeseg.aorta.vessels import arc_lengths
 
 STEP_MM = 1.0
 
@@ -36,7 +37,7 @@ def trace_iliacs(labels: np.ndarray, slice_mm: float, bifurcation_mm: np.ndarray
             y, x = np.argwhere(depth_mm > depth_mm.max() - 0.8).mean(axis=0)
             rows.append((x, y, k * slice_mm, depth_mm.max(), (labels[k] == common).any()))
         table = np.array([(*bifurcation_mm, rows[0][3], 1), *rows], float)
-        along_mm = np.r_[0, np.linalg.norm(np.diff(table[:, :3], axis=0), axis=1).cumsum()]
+        along_mm = arc_lengths(table[:, :3])
         even = [np.interp(np.arange(0, along_mm[-1], STEP_MM), along_mm, column) for column in table.T[:4]]
         smooth = ndimage.gaussian_filter1d(np.array(even).T, 3 / STEP_MM, axis=0, mode="nearest")
         common_mm = float(along_mm[table[:, 4] > 0].max())

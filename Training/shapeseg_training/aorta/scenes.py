@@ -57,7 +57,7 @@ class Scenes:
         level_mm = source.course.renal_mm or np.nanmin(source.ostia_mm[:, 2])
         z_mm = level_mm + 12 + rng.normal(0, 12 if rng.random() < 0.9 else 35)
         sac = place_sac(source, rng, infrarenal=True) if source.course.renal_mm and rng.random() < 0.3 else None
-        return Scene(source, _on_axis(source, z_mm), sac, jitter=0.1, mirror_share=0)
+        return Scene(source, source.course.point_at(z_mm), sac, jitter=0.1, mirror_share=0)
 
     def _pick(self, shares: np.ndarray, rng: np.random.Generator) -> Source:
         shares = shares * self._weights
@@ -67,7 +67,7 @@ class Scenes:
 def sac_scene(source: Source, rng: np.random.Generator) -> Scene:
     if not (sac := place_sac(source, rng)):
         return _aorta_scene(source, rng)
-    focus_mm = _on_axis(source, rng.uniform(sac.bottom_mm - 15, sac.top_mm + 10)) + np.array(
+    focus_mm = source.course.point_at(rng.uniform(sac.bottom_mm - 15, sac.top_mm + 10)) + np.array(
         [0, sac.diameter_mm / 4, 0]
     )
     arteries = _diseased_iliacs(source, rng) if rng.random() < 0.3 else []
@@ -88,7 +88,7 @@ def _aorta_scene(source: Source, rng: np.random.Generator) -> Scene:
     course = source.course
     if rng.random() < POUCH_SHARE and course.top_mm > course.bottom_mm:
         z_mm = rng.uniform(course.bottom_mm, course.top_mm)
-        return Scene(source, _on_axis(source, z_mm), arteries=[plan_pouch(source, z_mm, rng)])
+        return Scene(source, source.course.point_at(z_mm), arteries=[plan_pouch(source, z_mm, rng)])
     focus_mm = source.vessel_mm[rng.integers(len(source.vessel_mm))]
     return Scene(source, focus_mm, look_alikes=_look_alikes(focus_mm, rng))
 
@@ -108,7 +108,3 @@ def _diseased_iliacs(source: Source, rng: np.random.Generator) -> list[Artery]:
 
 def _look_alikes(near_mm: np.ndarray, rng: np.random.Generator) -> list[LookAlike]:
     return [plan_look_alike(near_mm, rng) for _ in range(rng.integers(1, 3) * (rng.random() < LOOK_ALIKE_SHARE))]
-
-
-def _on_axis(source: Source, z_mm: float) -> np.ndarray:
-    return np.r_[source.course.at(np.array([z_mm]))[0][0], z_mm]

@@ -8,7 +8,7 @@ import numpy as np
 import torch
 from scipy import ndimage
 
-from shapeseg.aorta.labels import AORTA, EXTERNAL_ILIAC_OF, OSTIA, RIGHT_ILIAC
+from shapeseg.aorta.labels import AORTA, EXTERNAL_ILIAC_OF, LABELS, OSTIA, RIGHT_ILIAC
 from shapeseg.tensors import to_tensor
 from shapeseg_training.aorta import contrast
 from shapeseg_training.aorta.dataset import WINDOW_HU, Case
@@ -75,6 +75,9 @@ class Course:
         centre_mm = np.stack([np.interp(z_mm, self.z_mm, axis) for axis in self.centre_mm.T], axis=-1)
         return centre_mm, np.interp(z_mm, self.z_mm, self.radius_mm)
 
+    def point_at(self, z_mm: float) -> np.ndarray:
+        return np.r_[self.at(np.array([z_mm]))[0][0], z_mm]
+
 
 @dataclass(frozen=True, eq=False)
 class Source:
@@ -124,7 +127,7 @@ def prepare(case: Case, device: torch.device, sigma_factor: float = 1.0) -> Sour
     near_stack = Stack(to_tensor(layers[:, *near], device), np.array([near[2].start, near[1].start, 0.0]), spacing_mm)
     rising_mm = _section_centres(ascending) * spacing_mm
     root_mm = rising_mm[rising_mm[:, 2] < rising_mm[:, 2].min(initial=np.inf) + 30]
-    iliacs = trace_iliacs(labels, spacing_mm[2], np.r_[course.at(np.array([course.bottom_mm]))[0][0], course.bottom_mm])
+    iliacs = trace_iliacs(labels, spacing_mm[2], course.point_at(course.bottom_mm))
     ostia_ras = np.array([case.ostia_ras.get(name, [np.nan] * 3) for name in OSTIA])
     coarse = np.s_[:, ::COARSE_PIXEL_MM, ::COARSE_PIXEL_MM]
     solid = ((plain_hu > BONE_HU) & (outside_mm > 3) | column)[coarse]
@@ -210,7 +213,7 @@ def _distance_mm(mask: np.ndarray) -> np.ndarray:
 def _nearest_part(labels: np.ndarray, ascending: np.ndarray, spacing_mm: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """The SIDE and ZONE layers."""
     nearest = ndimage.distance_transform_edt(labels == 0, spacing_mm[::-1], return_distances=False, return_indices=True)
-    side, zone = np.zeros((2, labels.max() + 5), np.float32)
+    side, zone = np.zeros((2, max(LABELS) + 1), np.float32)
     for common, external in EXTERNAL_ILIAC_OF.items():
         side[[common, external]], zone[external] = 1 if common == RIGHT_ILIAC else -1, 1
     return side[labels][tuple(nearest)], (zone[labels] - ascending)[tuple(nearest)]

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import ndimage
 
+from shapeseg.aorta.vessels import arc_lengths
 from shapeseg_training.aorta.iliac_course import STEP_MM, IliacCourse
 from shapeseg_training.aorta.source import Source
 
@@ -74,7 +75,7 @@ def plan_iliac(source: Source, iliac: IliacCourse, rng: np.random.Generator) -> 
             break
     else:
         return None
-    arc_mm = np.r_[0, np.linalg.norm(np.diff(centres_mm, axis=0), axis=1).cumsum()]
+    arc_mm = arc_lengths(centres_mm)
     balls = np.unique(np.searchsorted(arc_mm, np.r_[np.arange(0, arc_mm[-1], BALL_STEP_MM), arc_mm[-1]]))
     return Artery(
         centres_mm[balls],

@@ -28,13 +28,19 @@ def score(figures: dict[str, float]) -> float:
     return sum(WORTH[name] * value for name, value in figures.items())
 
 
+def iliac_dices(found: np.ndarray, true: np.ndarray) -> dict[str, list[float]]:
+    """Of the common and of the external iliacs, for each side that the reference has."""
+    kinds = {"iliac_dice": [*EXTERNAL_ILIAC_OF], "external_dice": [*EXTERNAL_ILIAC_OF.values()]}
+    return {name: [dice(found == p, true == p) for p in parts if p in true] for name, parts in kinds.items()}
+
+
 def outline_figures(cases: list[Case], found: list[np.ndarray]) -> dict[str, float]:
     columns: dict[str, list[float]] = {name: [] for name in WORTH}
     for case, labels in zip(cases, found, strict=True):
         ours, true = labels == AORTA, case.labels == AORTA
         columns["aorta_dice"].append(dice(ours, true))
-        for name, parts in (("iliac_dice", EXTERNAL_ILIAC_OF.keys()), ("external_dice", EXTERNAL_ILIAC_OF.values())):
-            columns[name] += [dice(labels == part, case.labels == part) for part in parts if part in case.labels]
+        for name, sides in iliac_dices(labels, case.labels).items():
+            columns[name] += sides
         # Of the circle with each slice's area, as pixels are 1 mm.
         ours_mm, true_mm = (2 * np.sqrt(mask.sum(axis=(1, 2)) / np.pi) for mask in (ours, true))
         columns["diameter_error_mm"].append(float(np.median(np.abs(ours_mm - true_mm)[true_mm > 0])))
